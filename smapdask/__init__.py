@@ -1,0 +1,35 @@
+"""Splits 3D images larger than RAM into phases, without training labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from smapdask.errors import InputError
+
+if TYPE_CHECKING:
+    from smapdask.api import segment
+    from smapdask.io.formats import open_volume
+    from smapdask.model import Model
+    from smapdask.result import Result
+    from smapdask.volume import Volume
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Model", "Result", "Volume", "open_volume", "segment"]
+
+# Imported on first use, so that `smapdask --help` does not wait for Dask and numba.
+_HOMES = {
+    "segment": "api",
+    "open_volume": "io.formats",
+    "Model": "model",
+    "Result": "result",
+    "Volume": "volume",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'smapdask' has no attribute {name!r}")
+    return getattr(import_module(f"smapdask.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from smapdask.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The `smapdask` command."""

@@ -1,0 +1,86 @@
+"""Arguments and exit status. Heavy imports wait until a command runs."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from smapdask import __version__
+from smapdask.errors import InputError
+from smapdask.options import METHODS, PRESETS, Options
+
+INPUT_HELP = "a TIFF stack, a folder of TIFF slices, or a Zarr or OME-Zarr folder"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def voxel_size(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(float(step) for step in text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not Z,Y,X, such as 2,0.5,0.5") from None
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="smapdask", description="Split 3D images larger than RAM into phases.")
+    parser.add_argument("--version", action="version", version=f"smapdask {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> Parser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    demo = command("demo", "make a volume, segment it out of core, and print the error")
+    demo.add_argument("folder", nargs="?", default="smapdask-demo", metavar="DIR")
+
+    inspect = command("inspect", "say what a file holds")
+    segment = command("segment", "label each voxel with its phase")
+    for reader in (inspect, segment):
+        reader.add_argument("input", metavar="INPUT", help=INPUT_HELP)
+        reader.add_argument("--json", action="store_true", help="print one JSON object")
+        add = reader.add_argument_group("image").add_argument
+        add(
+            "--spacing", type=voxel_size, metavar="Z,Y,X", help="voxel size, in place of the file's"
+        )
+        add("--unit", metavar="U", help="its unit, such as um")
+        add("--channel-axis", type=int, metavar="N", help="where the file does not name its axes")
+
+    segment.add_argument("output", metavar="OUTPUT", help="the OME-Zarr folder to write")
+    segment.add_argument("--overwrite", action="store_true", help="replace an earlier result")
+    add = segment.add_argument_group("phases").add_argument
+    add("--classes", type=int, metavar="K", help="number of phases")
+    add("--mask", metavar="FILE", help="voxels to segment; non-zero includes")
+    add("--model", metavar="FILE", help="apply a saved model instead of fitting one")
+    add("--method", choices=METHODS, default=Options.method, help="the engine that labels")
+    add("--preset", choices=PRESETS, default=Options.preset, help="paper: the method as published")
+    add("--seed", type=int, default=Options.seed, metavar="N", help="default: %(default)s")
+    add = segment.add_argument_group("running (the labels do not depend on these)").add_argument
+    add("--chunks", type=int, metavar="N", help="edge of a block, in voxels")
+    add("--workers", type=int, metavar="N", help="threads; default: one a core")
+    add("--scheduler", metavar="ADDRESS", help="use a running Dask cluster")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # A batch system's polite kill should clean up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments = vars(build_parser().parse_args(argv))
+        from smapdask.cli import commands
+
+        getattr(commands, arguments.pop("command"))(**arguments)
+    except InputError as error:
+        return _fail(error, 2)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except (OSError, MemoryError) as error:
+        return _fail(str(error) or "out of memory", 1)
+    return 0
+
+
+def _fail(cause: object, status: int) -> int:
+    print("smapdask:", *str(cause).splitlines(), file=sys.stderr)
+    return status

@@ -1,0 +1,1 @@
+"""Files in and out: one module a format, and one table of formats in `formats`."""

@@ -1,0 +1,4 @@
+"""Numba kernels on plain arrays. They know nothing of Dask or files.
+
+Zero means "no data" throughout: as a grey code, as a cost and as a label.
+"""

@@ -1,0 +1,129 @@
+"""What was fitted, and its versioned JSON form."""
+
+import json
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smapdask.errors import InputError
+
+FORMAT = "smapdask-model"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class GreyScale:
+    """How one channel's values map to integer codes: code c stands for `low + (c - 1) * step`.
+
+    Attributes:
+        levels: The highest code. Values beyond the ends take the nearest code.
+        span: The range of the bulk of the values; tolerances are relative to it.
+        least_spread: No Gaussian may have a smaller standard deviation.
+    """
+
+    low: float
+    step: float
+    levels: int
+    span: float
+    least_spread: float
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        return self.low + (codes - 1.0) * self.step
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """One class's density, equation 23: J components in d channels, in the image's units."""
+
+    weights: np.ndarray  # (J,)
+    means: np.ndarray  # (J, d)
+    covariances: np.ndarray  # (J, d, d)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.weights @ self.means
+
+
+@dataclass(frozen=True)
+class Theta:
+    """One scale's transition parameters, in nats."""
+
+    theta0: float  # the parent, in the likelihood recursion
+    theta1: float  # each of the four coarse neighbours
+    theta2: float  # each of the six same-scale neighbours
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Everything that decides the labels of an image.
+
+    Attributes:
+        grey_scales: One for each channel.
+        mixtures: One for each class, by rising mean.
+        thetas: One for each scale below the coarsest, finest first.
+        sweeps: Checkerboard sweeps at each scale.
+    """
+
+    grey_scales: tuple[GreyScale, ...]
+    mixtures: tuple[Mixture, ...]
+    thetas: tuple[Theta, ...]
+    sweeps: int
+
+    @property
+    def classes(self) -> int:
+        return len(self.mixtures)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        stored = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        Path(path).write_text(json.dumps(stored, indent=1, default=np.ndarray.tolist) + "\n")
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Model":
+        try:
+            stored = json.loads(Path(path).read_bytes())
+            if stored["format"] != FORMAT:
+                raise ValueError(f"its format is {stored['format']!r}")
+            if stored["version"] > VERSION:
+                raise ValueError(f"version {stored['version']} needs a newer smapdask")
+            return cls._from_json(stored)
+        except OSError as error:
+            raise InputError(f"cannot read the model {path}: {error.strerror}") from error
+        except KeyError as error:
+            raise InputError(f"cannot use {path} as a model: it has no {error}") from error
+        except (ValueError, TypeError) as error:
+            raise InputError(f"cannot use {path} as a model: {error}") from error
+
+    @classmethod
+    def _from_json(cls, stored: dict[str, Any]) -> "Model":
+        model = cls(
+            tuple(GreyScale(**scale) for scale in stored["grey_scales"]),
+            tuple(
+                Mixture(**{name: np.array(values, float) for name, values in mixture.items()})
+                for mixture in stored["mixtures"]
+            ),
+            tuple(Theta(**theta) for theta in stored["thetas"]),
+            stored["sweeps"],
+        )
+        model._check()
+        return model
+
+    def _check(self) -> None:
+        """Kernels do not check their indices, so an edited file must not reach them."""
+        channels = len(self.grey_scales)
+        if not (channels and 0 < self.classes < 256 and self.sweeps in range(9)):
+            raise ValueError("its number of channels, classes or sweeps is out of range")
+        if not all(s.levels in range(1, 1 << 16) and s.step > 0 for s in self.grey_scales):
+            raise ValueError("a grey scale is out of range")
+        if not all(t.theta0 > 0 and t.theta1 >= 0 and t.theta2 >= 0 for t in self.thetas):
+            raise ValueError("a theta is out of range")
+        for mixture in self.mixtures:
+            order = len(mixture.weights)
+            shapes = mixture.means.shape, mixture.covariances.shape
+            if shapes != ((order, channels), (order, channels, channels)):
+                raise ValueError("a mixture's sizes do not agree")
+            if not ((mixture.weights > 0).all() and np.isfinite(mixture.means).all()):
+                raise ValueError("a mixture's weights or means are out of range")
+            np.linalg.cholesky(mixture.covariances)

@@ -1,0 +1,62 @@
+"""Every option and its default, shared by the command and the API."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from smapdask.errors import InputError
+
+METHODS = ("smap",)
+PRESETS = ("default", "paper")
+MOST_CLASSES = 32
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `smapdask.segment` for what each one means."""
+
+    classes: int | None = None
+    method: str = "smap"
+    preset: str = "default"
+    spacing: tuple[float, ...] | None = None
+    unit: str | None = None
+    channel_axis: int | None = None
+    chunks: int | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+    seed: int = 0
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        self._whole("classes", 1, MOST_CLASSES)
+        self._whole("chunks", 1, 1 << 16)
+        self._whole("workers", 1, 1 << 12)
+        self._whole("seed", 0, 2**63 - 1)
+        self._whole("channel_axis", -4, 3)
+        for name, choices in (("method", METHODS), ("preset", PRESETS)):
+            if getattr(self, name) not in choices:
+                raise InputError(
+                    f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}"
+                )
+        if self.spacing is not None:
+            object.__setattr__(self, "spacing", _voxel_size(self.spacing))
+
+    def _whole(self, name: str, least: int, most: int) -> None:
+        value = getattr(self, name)
+        if value is None and getattr(Options, name) is None:
+            return
+        if isinstance(value, bool) or not (
+            isinstance(value, Integral) and least <= int(value) <= most
+        ):
+            raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+        object.__setattr__(self, name, int(value))
+
+
+def _voxel_size(spacing: Any) -> tuple[float, ...]:
+    steps = tuple(spacing) if hasattr(spacing, "__iter__") else (spacing,)
+    if not steps or not all(
+        isinstance(step, Real) and 0 < float(step) < math.inf for step in steps
+    ):
+        raise InputError(f"spacing must be positive numbers in z, y, x order, not {spacing!r}")
+    return tuple(map(float, steps))

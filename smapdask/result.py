@@ -1,0 +1,82 @@
+"""What a segmentation gives back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from smapdask.io.workspace import MODEL, SUMMARY
+from smapdask.model import Model
+from smapdask.volume import Volume
+
+if TYPE_CHECKING:
+    import dask.array
+
+SUMMARY_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Attributes:
+    volume: The labels, with their voxel size.
+    model: What gave them; pass it as `model` to label another scan alike.
+    counts: Voxels with each label 0..K.
+    means: Mean value (class, channel) of each class's voxels; NaN if it has none.
+    spreads: Their standard deviation.
+    changes: How far each pass over the volume moved the class means; 1 or less is converged.
+    warnings: What a reader of the fractions should know.
+    path: The OME-Zarr folder, if one was written.
+    """
+
+    volume: Volume
+    model: Model
+    counts: np.ndarray
+    means: np.ndarray
+    spreads: np.ndarray
+    changes: list[float]
+    warnings: list[str]
+    path: Path | None = None
+
+    @property
+    def labels(self) -> "dask.array.Array":
+        """uint8: 1..K by rising mean, and 0 for masked or non-finite voxels."""
+        return self.volume.data
+
+    @property
+    def classes(self) -> int:
+        return self.model.classes
+
+    @property
+    def fractions(self) -> list[float]:
+        """Each class's share of the valid voxels."""
+        return (self.counts[1:] / self.counts[1:].sum()).tolist()
+
+    def summary(self) -> dict[str, Any]:
+        """Plain values for JSON."""
+        return {
+            "version": SUMMARY_VERSION,
+            "shape": self.volume.shape,
+            "spacing": self.volume.spacing,
+            "unit": self.volume.unit,
+            "classes": self.classes,
+            "fractions": self.fractions,
+            "voxels": self.counts[1:].tolist(),
+            "excluded_voxels": int(self.counts[0]),
+            "means": _or_null(self.means),
+            "spreads": _or_null(self.spreads),
+            "changes": self.changes,
+            "warnings": self.warnings,
+        }
+
+    def files(self) -> dict[str, str]:
+        names = {"labels": "0", "model": MODEL, "report": SUMMARY}
+        return {key: str(self.path / name) for key, name in names.items()} if self.path else {}
+
+    def __repr__(self) -> str:
+        fractions = ", ".join(f"{fraction:.2%}" for fraction in self.fractions)
+        return f"<smapdask.Result of shape {self.volume.shape}: {fractions}>"
+
+
+def _or_null(values: np.ndarray) -> list[Any]:
+    return np.where(np.isnan(values), np.array(None), values).tolist()

@@ -1,0 +1,1 @@
+"""Blocks and halos, execution, progress and scratch storage."""

@@ -1,0 +1,79 @@
+"""Local mean and local spread of a sample's voxels, away from edges."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from smapdask.geometry import Level
+from smapdask.stages.sites import thinning_period
+
+MOST_VOXELS = 1 << 18
+SPREAD_SIGMA = 1.5  # a spread needs more voxels than a mean
+
+
+class Features(NamedTuple):
+    """Of n voxels of the sample.
+
+    Attributes:
+        sites: Their flat indices.
+        means: (channels, n), in units of each channel's noise.
+        log_spread: (n,).
+        independence: What one of them is worth in independent draws, at most 1.
+    """
+
+    sites: np.ndarray
+    means: np.ndarray
+    log_spread: np.ndarray
+    independence: float
+
+
+def local_features(codes: np.ndarray, level: Level, sigma: float, flat_share: float) -> Features:
+    """Smooth by `sigma` voxels, and keep the flattest `flat_share` of the valid ones."""
+    valid = codes[0] != 0
+    sites = np.flatnonzero(valid)
+    period = thinning_period(level.shape, len(sites) // MOST_VOXELS)
+    sites = sites[::period]
+    smooth, widely = (
+        _Smoother(valid, level, sigma),
+        _Smoother(valid, level, max(sigma, SPREAD_SIGMA)),
+    )
+    means, spread, slope = [], np.zeros(len(sites)), np.zeros(len(sites))
+    for channel in codes:
+        mean = smooth(channel)
+        roughness = widely(np.abs(channel - mean) * valid).reshape(-1)[sites] + 0.25
+        noise = np.median(roughness)
+        means.append(mean.reshape(-1)[sites] / noise)
+        spread += (roughness / noise) ** 2
+        slope += _squared_gradient(mean, valid, sites) / noise**2
+    # Relative to the local spread, or a noisy phase would count as one great edge.
+    edginess = slope / spread
+    flat = edginess <= np.quantile(edginess, flat_share)
+    footprint = math.prod(max(2 * sigma * closeness, 1) for closeness in level.closeness)
+    independence = min(period / footprint, 1)
+    return Features(sites[flat], np.array(means)[:, flat], np.log(spread[flat]) / 2, independence)
+
+
+class _Smoother:
+    """A Gaussian mean over valid voxels only."""
+
+    def __init__(self, valid: np.ndarray, level: Level, sigma: float) -> None:
+        self.sigmas = sigma * np.array(level.closeness)
+        self.weight = 1 if valid.all() else np.maximum(self._blur(valid), 1e-6)
+
+    def __call__(self, zero_where_invalid: np.ndarray) -> np.ndarray:
+        return self._blur(zero_where_invalid) / self.weight
+
+    def _blur(self, values: np.ndarray) -> np.ndarray:
+        return ndimage.gaussian_filter(values.astype(np.float32), self.sigmas, truncate=2.5)
+
+
+def _squared_gradient(values: np.ndarray, valid: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    flat, total = values.reshape(-1), np.zeros(len(sites))
+    positions = np.unravel_index(sites, values.shape)
+    for position, size, stride in zip(positions, values.shape, valid.strides, strict=True):
+        before, after = sites - stride * (position > 0), sites + stride * (position < size - 1)
+        before, after = (np.where(valid.reshape(-1)[end], end, sites) for end in (before, after))
+        total += ((flat[after] - flat[before]) * stride / np.maximum(after - before, 1)) ** 2
+    return total

@@ -1,0 +1,68 @@
+"""Steps 5 and 6 of the 3D SMAP report: re-estimate and repeat until equation 25 holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from smapdask.geometry import Level
+from smapdask.model import Mixture, Model
+from smapdask.runtime.runner import Runner
+from smapdask.stages.scan import Scan
+from smapdask.stages.smap import THETA_TOLERANCE, smap_pass, theta_change
+from smapdask.stages.statistics import ClassStatistics
+from smapdask.volume import Volume
+
+GREY_LEVELS = 255  # epsilon 3 is one of these, spread over the bulk of the image's values
+
+
+@dataclass(frozen=True)
+class Refined:
+    """Attributes:
+    model: The one that gave the labels.
+    statistics: Of those labels.
+    changes: The left side of equation 25 after each pass, in units of epsilon 3.
+    """
+
+    model: Model
+    statistics: ClassStatistics
+    changes: list[float]
+
+    @property
+    def converged(self) -> bool:
+        return self.changes[-1] <= 1
+
+
+def refine(
+    runner: Runner,
+    scan: Scan,
+    levels: list[Level],
+    model: Model,
+    labels: Volume,
+    most_passes: int,
+    theta_rounds: int = 1,
+    settle_theta: bool = False,
+) -> Refined:
+    """Label the scan again and again. `settle_theta` also waits for the finest scale's theta."""
+    changes: list[float] = []
+    while True:
+        statistics, thetas = smap_pass(runner, scan, levels, model, labels, theta_rounds)
+        fitted = statistics.mixtures(model.grey_scales)
+        mixtures = [new or old for new, old in zip(fitted, model.mixtures, strict=True)]
+        changes.append(mean_change(model, mixtures))
+        settled = not settle_theta or theta_change(model.thetas[0], thetas[0]) < THETA_TOLERANCE
+        if (changes[-1] <= 1 and settled) or len(changes) == most_passes:
+            return Refined(model, statistics, changes)
+        model = replace(model, mixtures=by_rising_mean(mixtures), thetas=thetas)
+
+
+def mean_change(model: Model, mixtures: Sequence[Mixture]) -> float:
+    """Equation 25, on each class's overall mean, since its components come and go."""
+    spans = np.array([scale.span for scale in model.grey_scales])
+    shifts = [new.mean - old.mean for new, old in zip(mixtures, model.mixtures, strict=True)]
+    return float(GREY_LEVELS * np.abs(shifts / spans).max(axis=1).sum())
+
+
+def by_rising_mean(mixtures: Sequence[Mixture]) -> tuple[Mixture, ...]:
+    """With several channels, by the average of their means."""
+    return tuple(sorted(mixtures, key=lambda mixture: mixture.mean.mean()))

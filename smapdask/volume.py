@@ -1,0 +1,109 @@
+"""An array of any kind and axis order, read and written as boxes of (c, z, y, x)."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from smapdask.geometry import Box, Level, Spacing, Triple, triple
+
+if TYPE_CHECKING:
+    import dask.array
+
+ORDER = "czyx"
+LAZY_CHUNK_BYTES = 64 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A 2D or 3D image that has not been read yet.
+
+    Attributes:
+        array: Anything with `shape`, `dtype` and slicing. If it has `chunks`, they are the
+            smallest pieces that it can read.
+        axes: One of "czyx" for each axis of `array`. Any other letter marks an axis of size 1.
+        spacing: Voxel size (z, y, x) in `unit`, or None if unknown.
+        unit: An OME-Zarr unit of length such as "micrometer", or None.
+    """
+
+    array: Any
+    axes: str
+    spacing: Spacing | None = None
+    unit: str | None = None
+
+    @property
+    def shape(self) -> Triple:
+        """(z, y, x); z is 1 for a 2D image."""
+        return self._spatial(self.array.shape)
+
+    @property
+    def whole(self) -> Box:
+        return Box.whole(self.shape)
+
+    @property
+    def channels(self) -> int:
+        return int(self.array.shape[self.axes.index("c")]) if "c" in self.axes else 1
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.array.dtype).newbyteorder("=")
+
+    @property
+    def voxel_bytes(self) -> int:
+        return self.channels * self.dtype.itemsize
+
+    @property
+    def level(self) -> Level:
+        return Level(self.shape, self.spacing or (1.0, 1.0, 1.0))
+
+    @property
+    def is_dask(self) -> bool:
+        return hasattr(self.array, "dask")
+
+    @property
+    def read_unit(self) -> Triple:
+        """The box that must be decoded to reach one voxel."""
+        chunks = self.array.chunksize if self.is_dask else getattr(self.array, "chunks", None)
+        return self._spatial(chunks or (1,) * len(self.axes))
+
+    @property
+    def data(self) -> "dask.array.Array":
+        """A lazy array of ([c,] [z,] y, x). It has a channel axis only for several channels."""
+        import dask.array as da
+
+        source = self.array
+        if not self.is_dask:
+            chunks = da.core.normalize_chunks(
+                "auto",
+                source.shape,
+                limit=LAZY_CHUNK_BYTES,
+                dtype=self.dtype,
+                previous_chunks=getattr(source, "chunks", None),
+            )
+            meta = np.empty((0,) * len(self.axes), self.dtype)
+            source = da.from_array(source, chunks=chunks, name=False, fancy=False, meta=meta)
+        data = self.arrange(source[self.index(self.whole)])
+        channel, depth = self.channels > 1, "z" in self.axes
+        return data[slice(None) if channel else 0, slice(None) if depth else 0]
+
+    def index(self, box: Box) -> tuple[slice, ...]:
+        spans = dict(zip("zyx", box.slices(), strict=True))
+        return tuple(spans.get(axis, slice(None)) for axis in self.axes)
+
+    def arrange(self, piece: Any) -> Any:
+        """A NumPy or Dask piece of `array`, as (c, z, y, x)."""
+        piece = piece[tuple(slice(None) if axis in ORDER else 0 for axis in self.axes)]
+        kept = [axis for axis in self.axes if axis in ORDER]
+        piece = piece.transpose([kept.index(axis) for axis in ORDER if axis in kept])
+        return piece[tuple(slice(None) if axis in kept else None for axis in ORDER)]
+
+    def read(self, box: Box) -> np.ndarray:
+        return self.arrange(np.asarray(self.array[self.index(box)], self.dtype))
+
+    def write(self, box: Box, values: np.ndarray) -> None:
+        """Store `values` in a volume whose axes are in "czyx" order."""
+        shape = dict(zip(ORDER, (self.channels, *box.shape), strict=True))
+        self.array[self.index(box)] = values.reshape([shape[axis] for axis in self.axes])
+
+    def _spatial(self, sizes: tuple[int, ...]) -> Triple:
+        return triple(sizes[self.axes.index(axis)] if axis in self.axes else 1 for axis in "zyx")
