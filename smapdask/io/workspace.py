@@ -78,7 +78,9 @@ def _claimed(partial: Path, output: Path) -> Iterator[None]:
     lock = FileLock(partial / "lock", blocking=False)
     try:
         partial.mkdir(parents=True, exist_ok=True)
-        if any(partial.iterdir()) and not (partial / MARK).exists():
+        # Without the mark it may hold a chunk whose write outlived an interrupted run.
+        entries = {entry.name for entry in partial.iterdir()}
+        if MARK not in entries and entries - {"result", "scratch"}:
             raise InputError(f"{partial} is in the way, and smapdask did not make it")
         (partial / MARK).write_text(
             "smapdask is writing this folder, or was stopped while it was.\n"

@@ -10,7 +10,7 @@ def encode(values: np.ndarray, low: float, step: float, levels: int, codes: np.n
     # Three specialisations serve all types. Wide types lose their offset before float32.
     if values.dtype not in (np.uint8, np.uint16, np.float32):
         if values.dtype.itemsize > 2:
-            finite, values = np.isfinite(values), np.clip(values - low, -step, step * levels)
+            finite, values = np.isfinite(values), np.clip(values - float(low), -step, step * levels)
             values, low = np.where(finite, values, np.nan), 0.0
         values = values.astype(np.float32)
     limits = np.array([low, 1 / step, levels], np.float32)

@@ -75,10 +75,12 @@ class BlockJob:
             core = box_between(cuts, triple(index))
             block_id = (0, *(i + before for i, (before, _) in zip(index, rims, strict=True)))
             blocks[block_id] = core, self._origins(core)
+        arrays = [_window_array(read, cuts, rims) for read in self.reads]
+        is_cut = np.array(arrays[0].numblocks) > 1
         summaries = da.map_overlap(
             _WindowTask(self.function, self.writes, blocks),
-            *(_window_array(read, cuts, rims) for read in self.reads),
-            depth=[{0: 0} | dict.fromkeys((1, 2, 3), read.halo) for read in self.reads],
+            *arrays,
+            depth=[tuple((read.halo * is_cut).tolist()) for read in self.reads],
             boundary="none",
             trim=False,
             align_arrays=False,

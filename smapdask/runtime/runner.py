@@ -18,7 +18,8 @@ Value = TypeVar("Value")
 
 BLOCK_VOXELS = 256**3
 SMALLEST_BLOCK_VOXELS = 64**3  # below this a task costs more than it computes
-THINNEST_BLOCK = 24  # no halo may be deeper
+SHORTEST_EDGE = 16
+THINNEST_BLOCK = 24
 WINDOW_BYTES_A_WORKER = 256 << 20
 MOST_WINDOW_BLOCKS = 512
 
@@ -48,7 +49,7 @@ class Runner:
     def grid(self, shape: Triple, thinnest: int = 1, voxel_bytes: int = 1) -> Grid:
         """Blocks with even edges, each at least `thinnest` voxels thick where it is cut."""
         if self.edge:
-            edge = 2 * math.ceil(max(self.edge, thinnest) / 2)
+            edge = 2 * math.ceil(max(self.edge, thinnest, SHORTEST_EDGE) / 2)
             return Grid(shape, (edge, edge, edge), thinnest)
         thinnest = max(thinnest, THINNEST_BLOCK)
         voxels = BLOCK_VOXELS // math.ceil(voxel_bytes / 4)

@@ -1,0 +1,162 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from filelock import FileLock
+from ome_zarr_models.v05.image_label import ImageLabel
+
+import smapdask
+from smapdask.cli.main import main
+
+from helpers import SHARED, command, easy_scan, files_in, needs_shared
+
+
+@pytest.fixture
+def scan(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    image, truth = easy_scan((20, 150, 300))
+    metadata = {"axes": "ZYX", "spacing": 2.0, "unit": "um"}
+    tifffile.imwrite("scan.tif", image, imagej=True, resolution=(2, 2), metadata=metadata)
+    return truth
+
+
+def test_segment_writes_valid_ome_zarr(scan, tmp_path):
+    done = command("segment", "scan.tif", "[b]é out.ome.zarr", "--classes", 2, "--json")
+    assert done.returncode == 0, done.stderr
+    summary = json.loads(done.stdout)
+    labels = zarr.open_array(summary["labels"])[:]
+    assert (labels != scan).mean() < 0.01
+    assert summary["fractions"][0] == pytest.approx((labels == 1).mean())
+    assert smapdask.Model.load(summary["model"]).classes == summary["classes"] == 2
+    assert os.path.exists(summary["report"])
+    group = zarr.open_group("[b]é out.ome.zarr", mode="r")
+    assert len(ImageLabel.from_zarr(group).attributes.ome.multiscales[0].datasets) == 3
+    assert (group["1"][:] == labels[:, ::2, ::2]).all()
+    reopened = smapdask.open_volume("[b]é out.ome.zarr")
+    assert (reopened.spacing, reopened.unit) == ((2, 0.5, 0.5), "micrometer")
+    assert sorted(os.listdir()) == ["[b]é out.ome.zarr", "scan.tif"]
+
+
+def test_segment_closes_with_a_table(scan, capsys):
+    assert main(["segment", "scan.tif", "out.ome.zarr", "--classes", "2"]) == 0
+    shares = re.findall(r"^ +\d +([\d.]+)%", capsys.readouterr().out, re.MULTILINE)
+    assert float(shares[0]) == pytest.approx(100 * (scan == 1).mean(), abs=0.5)
+
+
+def test_inspect(scan):
+    facts = json.loads(command("inspect", "scan.tif", "--json").stdout)
+    expected = {"shape": [20, 150, 300], "channels": 1, "dtype": "uint8", "spacing": [2, 0.5, 0.5]}
+    assert facts.items() >= expected.items()
+    assert "2 x 0.5 x 0.5 micrometer" in command("inspect", "scan.tif").stdout
+
+
+def test_demo_compiles_says_so_and_beats_thresholds(tmp_path):
+    done = command("demo", tmp_path / "demo", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+    assert "Compiling" in done.stderr
+    ours, thresholds = map(float, re.findall(r"([\d.]+)%", done.stdout.splitlines()[-1]))
+    assert ours < 2 < 20 < thresholds
+    again = command("demo", tmp_path / "demo", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+    assert again.stdout == done.stdout
+    assert "Compiling" not in again.stderr
+
+
+def test_kernels_run_without_a_cache_folder(tmp_path):
+    (tmp_path / "file").touch()
+    script = (
+        "import numpy as np; from smapdask.kernels.grey import encode;"
+        "codes = np.empty(1, 'u2'); encode(np.ones(1, 'u1'), 0, 1, 9, codes); print(codes)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "file")}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"[2]\n"
+
+
+def test_help_imports_nothing_heavy():
+    imports = command("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "argparse" in imports
+    assert not re.search(r"\| +(numpy|dask|numba|zarr)$", imports, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("segment absent.tif out.zarr --classes 2", "absent.tif does not exist"),
+        ("segment notes/a.txt out.zarr --classes 2", "a.txt is not a TIFF"),
+        ("segment notes out.zarr --classes 2", "no TIFF slices"),
+        ("segment scan.tif out.zarr --classes 0", "classes must be"),
+        ("segment scan.tif out.zarr --classes two", "--classes"),
+        ("segment scan.tif out.zarr --classes 2 --spacing 1,2", "spacing needs"),
+        ("segment scan.tif out.zarr --classes 2 --unit furlong", "unknown unit"),
+        ("segment scan.tif out.zarr --model notes/a.txt", "a.txt as a model"),
+        ("segment scan.tif scan.tif --classes 2 --overwrite", "is the input"),
+        ("segment scan.tif . --classes 2 --overwrite", "contains the input"),
+        ("segment scan.tif notes --classes 2 --overwrite", "not a smapdask result"),
+        ("segment scan.tif notes/a.txt/out.zarr --classes 2", "cannot write"),
+        ("segment scan.tif mine --classes 2", "in the way"),
+        ("segment scan.tif", "OUTPUT"),
+        ("frobnicate", "invalid choice"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_destroys_nothing(scan, tmp_path, capsys, arguments, cause):
+    for folder in ("notes", "mine.partial"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.txt").write_text("keep me")
+    before = files_in(tmp_path)
+    assert main(arguments.split()) == 2
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert printed.err.count("\n") == 1
+    assert cause in printed.err
+    assert files_in(tmp_path) == before
+
+
+def test_an_earlier_result_is_replaced_only_on_request_and_by_a_complete_one(scan):
+    smapdask.segment("scan.tif", 2, output="out.zarr")
+    before = files_in("out.zarr")
+    with pytest.raises(smapdask.InputError, match="--overwrite"):
+        smapdask.segment("scan.tif", 3, output="out.zarr")
+    with pytest.raises(smapdask.InputError, match="constant"):
+        smapdask.segment(np.ones((9, 9)), 2, output="out.zarr", overwrite=True)
+    assert files_in("out.zarr") == before
+    assert smapdask.segment("scan.tif", 3, output="out.zarr", overwrite=True).labels.max() == 3
+    tifffile.imwrite("out.zarr/figure.tif", scan)
+    with pytest.raises(smapdask.InputError, match=r"figure\.tif was added"):
+        smapdask.segment("scan.tif", 2, output="out.zarr", overwrite=True)
+
+
+def test_two_runs_cannot_share_an_output(scan, tmp_path):
+    (tmp_path / "out.zarr.partial").mkdir()
+    (tmp_path / "out.zarr.partial" / "INCOMPLETE").touch()
+    with FileLock(tmp_path / "out.zarr.partial" / "lock"):
+        done = command("segment", "scan.tif", "out.zarr", "--classes", 2)
+    assert (done.returncode, done.stderr) == (2, "smapdask: another run is writing out.zarr\n")
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_stopped_run_leaves_no_result_and_does_not_block_the_next(scan, tmp_path, sent, status):
+    line = [sys.executable, "-m", "smapdask", "segment", "scan.tif", "out.zarr", "--classes", "2"]
+    with subprocess.Popen([*line, "--chunks", "8"], stderr=subprocess.PIPE, text=True) as run:
+        while run.poll() is None and not (tmp_path / "out.zarr.partial/result/0").exists():
+            time.sleep(0.01)
+        run.send_signal(sent)
+        assert "Traceback" not in run.communicate()[1]
+    assert run.returncode == status
+    assert not (tmp_path / "out.zarr").exists()
+    assert main(line[3:]) == 0
+
+
+@needs_shared
+def test_the_bone_scan(tmp_path):
+    slices = SHARED / "data/formats/slices/bone_ct"
+    done = command("segment", slices, tmp_path / "bone.ome.zarr", "--classes", 2, "--json")
+    labels = zarr.open_array(json.loads(done.stdout)["labels"])[:]
+    image = smapdask.open_volume(slices).data.compute()
+    assert (labels[image < 30] == 1).mean() > 0.99
+    assert (labels[image > 130] == 2).mean() > 0.99
