@@ -10,7 +10,7 @@ import numpy as np
 import smapdask
 from smapdask.model import Mixture, Model
 from smapdask.runtime.runner import Runner
-from smapdask.stages.calibrate import PAPER_THETA_ROUNDS, SWEEPS, paper_theta
+from smapdask.stages.calibrate import PAPER_THETA_ROUNDS, SWEEPS, start_thetas
 from smapdask.stages.refine import refine
 from smapdask.stages.scan import Scan, fit_grey_scale
 from smapdask.stages.smap import pyramid
@@ -35,7 +35,7 @@ def k_means_gaussians(image, classes):
 def smap(image, scale, mixtures, passes):
     scan, labels = Scan(Volume(image, "zyx")), Volume(np.empty(image.shape, np.uint8), "zyx")
     levels = pyramid(scan.image.level)
-    model = Model((scale,), mixtures, tuple(map(paper_theta, range(len(levels) - 1))), SWEEPS)
+    model = Model((scale,), mixtures, start_thetas(len(levels) - 1, paper=True), SWEEPS)
     refine(Runner(), scan, levels, model, labels, passes, PAPER_THETA_ROUNDS)
     return labels.array
 

@@ -1,27 +1,22 @@
 """`segment`: opens the inputs, finds workers and storage, runs the job and stores the result."""
 
-import atexit
-import json
-import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from smapdask import job
 from smapdask.errors import InputError
-from smapdask.geometry import Triple, shrunk
-from smapdask.io import ome_labels
 from smapdask.io.formats import location, open_volume
-from smapdask.io.workspace import MODEL, SUMMARY, building, check_destination
+from smapdask.io.workspace import building, check_destination
+from smapdask.job import Job
 from smapdask.kernels.jit import on_first_compilation
 from smapdask.model import Model
 from smapdask.options import Options
+from smapdask.outputs import Outputs, reopened, store
 from smapdask.result import Result
 from smapdask.runtime.cluster import connect, worker_threads
 from smapdask.runtime.progress import Progress
@@ -29,8 +24,6 @@ from smapdask.runtime.runner import Runner
 from smapdask.runtime.scratch import Scratch
 from smapdask.stages.ingest import ingest
 from smapdask.stages.scan import Scan
-from smapdask.stages.smap import finest_grid
-from smapdask.stages.thumbnails import subsample
 from smapdask.volume import Volume
 
 COMPILING = "Compiling the kernels for this machine. Later runs load them from a cache."
@@ -46,6 +39,8 @@ def segment(
     channel_axis: int | None = Options.channel_axis,
     method: str = Options.method,
     preset: str = Options.preset,
+    whole_chain: bool = Options.whole_chain,
+    probabilities: bool = Options.probabilities,
     chunks: int | None = Options.chunks,
     workers: int | None = Options.workers,
     scheduler: str | None = Options.scheduler,
@@ -61,17 +56,19 @@ def segment(
 
     Args:
         image: A path, or a NumPy, Dask or Zarr array in z, y, x order.
-        classes: The number of phases.
+        classes: The number of phases; by default it is inferred.
         mask: A path or array of the image's shape, or one slice for all. Non-zero includes.
         spacing: Voxel size (z, y, x), where the image has none or a wrong one.
         unit: The unit of `spacing`, such as "um".
         channel_axis: The axis of the channels, where the image does not name its axes.
-        method: The engine that labels the volume.
+        method: The engine that labels the volume: "smap" or "rjmcmc".
         preset: "paper" runs the method as published.
+        whole_chain: Let the sampler split and merge classes on the whole volume, not a sample.
+        probabilities: Also keep the probability of each class.
         chunks: The edge of a block, in voxels.
         workers: Local threads; by default one a core.
         scheduler: The address of a Dask scheduler. By default an active client is used.
-        seed: Chooses the sample that the model is first fitted on.
+        seed: For the sample and for the sampler.
         model: A `Model` or its JSON file, to apply instead of fitting one.
         output: An OME-Zarr folder to write. Without it, large labels go to a temporary folder.
         overwrite: Whether `output` may replace an earlier result.
@@ -99,23 +96,14 @@ def segment(
         threads = worker_threads(client, options.workers)
         runner = Runner(threads, options.chunks, client, scratch, progress)
 
-        axes = ome_labels.spatial_axes(scan.image)
-        scan = Scan(ingest(runner, scan.image), scan.mask and ingest(runner, scan.mask))
-        fitted = saved or job.fit_model(runner, scan, options)
-        block = finest_grid(runner, scan.image, fitted).block
-        if workspace:
-            labels = ome_labels.create_level(workspace.result / "0", scan.image.shape, axes, block)
-        else:
-            labels = _unsaved_labels(scratch, scan.image.shape, axes, block)
-        result = job.label_scan(runner, scan, fitted, labels, refit=saved is None)
-        if workspace:
-            _store(runner, result, workspace.result)
-    if destination:
-        stored = open_volume(destination / "0").array
-        return replace(
-            result, volume=replace(result.volume, array=stored), path=destination.absolute()
+        outputs = Outputs(
+            scan.image, options.probabilities, scratch, workspace.result if workspace else None
         )
-    return result
+        scan = Scan(ingest(runner, scan.image), scan.mask and ingest(runner, scan.mask))
+        result = Job(runner, scan, options, outputs.create).run(saved)
+        if workspace:
+            store(runner, result, workspace.result)
+    return reopened(result, destination.absolute()) if destination else result
 
 
 def _open_scan(image: Any, mask: Any, options: Options) -> Scan:
@@ -135,8 +123,6 @@ def _open_scan(image: Any, mask: Any, options: Options) -> Scan:
 
 def _saved_model(model: Any, image: Volume, options: Options) -> Model | None:
     if model is None:
-        if options.classes is None:
-            raise InputError("give the number of classes with --classes (classes in Python)")
         return None
     saved = model if isinstance(model, Model) else Model.load(model)
     if len(saved.grey_scales) != image.channels:
@@ -150,26 +136,3 @@ def _saved_model(model: Any, image: Volume, options: Options) -> Model | None:
 
 def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="smapdask-")
-
-
-def _unsaved_labels(scratch: Scratch, shape: Triple, axes: str, block: Triple) -> Volume:
-    if scratch.fits_in_memory(shape, 1):
-        return Volume(np.empty(shape[-len(axes) :], np.uint8), axes)
-    # Dask arrays derived from the labels can outlive the result, so only exit is safe.
-    folder = tempfile.mkdtemp(prefix="smapdask-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return ome_labels.create_level(Path(folder), shape, axes, block)
-
-
-def _store(runner: Runner, result: Result, folder: Path) -> None:
-    fine, runner = result.volume, replace(runner, edge=None)
-    levels = ome_labels.label_levels(fine.level)
-    for index, level in enumerate(levels[:-1], start=1):
-        grid = runner.grid(level.shape)
-        block = shrunk(grid.block, level.factors)
-        coarse = ome_labels.create_level(folder / str(index), levels[index].shape, fine.axes, block)
-        subsample(runner, grid, fine, coarse, level.factors)
-        fine = coarse
-    result.model.save(folder / MODEL)
-    (folder / SUMMARY).write_text(json.dumps(result.summary(), indent=1) + "\n")
-    ome_labels.write_group(folder, levels, fine.axes, result.volume.unit, result.classes)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 Triple = tuple[int, int, int]
 Spacing = tuple[float, float, float]
 UNSCALED: Triple = (1, 1, 1)
@@ -48,6 +50,10 @@ class Box(NamedTuple):
     def slices(self, origin: Triple = (0, 0, 0)) -> tuple[slice, ...]:
         """This box in an array whose first voxel is at `origin`."""
         return tuple(slice(a - o, b - o) for a, b, o in zip(*self, origin, strict=True))
+
+    def bounds(self, origin: Triple) -> np.ndarray:
+        """The same as rows of (start, stop), for kernels."""
+        return np.array([(span.start, span.stop) for span in self.slices(origin)])
 
     def shrunk(self, factors: Triple) -> "Box":
         return Box(shrunk(self.start, factors), shrunk(self.stop, factors))

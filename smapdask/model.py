@@ -46,6 +46,13 @@ class Mixture:
     def mean(self) -> np.ndarray:
         return self.weights @ self.means
 
+    @property
+    def covariance(self) -> np.ndarray:
+        offsets = self.means - self.mean
+        return np.tensordot(
+            self.weights, self.covariances + offsets[:, :, None] * offsets[:, None], 1
+        )
+
 
 @dataclass(frozen=True)
 class Theta:

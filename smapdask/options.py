@@ -7,7 +7,7 @@ from typing import Any
 
 from smapdask.errors import InputError
 
-METHODS = ("smap",)
+METHODS = ("smap", "rjmcmc")
 PRESETS = ("default", "paper")
 MOST_CLASSES = 32
 
@@ -19,6 +19,8 @@ class Options:
     classes: int | None = None
     method: str = "smap"
     preset: str = "default"
+    whole_chain: bool = False
+    probabilities: bool = False
     spacing: tuple[float, ...] | None = None
     unit: str | None = None
     channel_axis: int | None = None
@@ -39,8 +41,20 @@ class Options:
                 raise InputError(
                     f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}"
                 )
+        if self.whole_chain and (self.method != "rjmcmc" or self.classes):
+            raise InputError("--whole-chain needs --method rjmcmc, and finds --classes itself")
+        if self.probabilities and self.method != "rjmcmc":
+            raise InputError("--probabilities needs --method rjmcmc")
         if self.spacing is not None:
             object.__setattr__(self, "spacing", _voxel_size(self.spacing))
+
+    @property
+    def paper(self) -> bool:
+        return self.preset == "paper"
+
+    @property
+    def jumps_on_whole_volume(self) -> bool:
+        return self.whole_chain or (self.paper and self.method == "rjmcmc" and not self.classes)
 
     def _whole(self, name: str, least: int, most: int) -> None:
         value = getattr(self, name)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from smapdask.io.workspace import MODEL, SUMMARY
+from smapdask.io.workspace import MODEL, PROBABILITIES, SUMMARY, TRACES
 from smapdask.model import Model
 from smapdask.volume import Volume
 
@@ -20,21 +20,27 @@ SUMMARY_VERSION = 1
 class Result:
     """Attributes:
     volume: The labels, with their voxel size.
+    probability_volume: Each class's probability, if they were asked for.
     model: What gave them; pass it as `model` to label another scan alike.
     counts: Voxels with each label 0..K.
     means: Mean value (class, channel) of each class's voxels; NaN if it has none.
     spreads: Their standard deviation.
     changes: How far each pass over the volume moved the class means; 1 or less is converged.
+    class_count: The evidence for the number of classes, if it was inferred.
+    traces: For each chain of the sampler: k, the class parameters and the acceptance rates.
     warnings: What a reader of the fractions should know.
     path: The OME-Zarr folder, if one was written.
     """
 
     volume: Volume
+    probability_volume: Volume | None
     model: Model
     counts: np.ndarray
     means: np.ndarray
     spreads: np.ndarray
     changes: list[float]
+    class_count: dict[str, Any] | None
+    traces: list[dict[str, Any]]
     warnings: list[str]
     path: Path | None = None
 
@@ -42,6 +48,12 @@ class Result:
     def labels(self) -> "dask.array.Array":
         """uint8: 1..K by rising mean, and 0 for masked or non-finite voxels."""
         return self.volume.data
+
+    @property
+    def probabilities(self) -> "dask.array.Array | None":
+        """float32, with a leading axis of classes; 0 where the label is."""
+        volume = self.probability_volume
+        return volume.data.reshape(self.classes, *self.labels.shape) if volume else None
 
     @property
     def classes(self) -> int:
@@ -66,11 +78,16 @@ class Result:
             "means": _or_null(self.means),
             "spreads": _or_null(self.spreads),
             "changes": self.changes,
+            "class_count": self.class_count,
             "warnings": self.warnings,
         }
 
     def files(self) -> dict[str, str]:
         names = {"labels": "0", "model": MODEL, "report": SUMMARY}
+        if self.probability_volume:
+            names["probabilities"] = f"{PROBABILITIES}/0"
+        if self.traces:
+            names["traces"] = TRACES
         return {key: str(self.path / name) for key, name in names.items()} if self.path else {}
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """An array of any kind and axis order, read and written as boxes of (c, z, y, x)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Volume:
     spacing: Spacing | None = None
     unit: str | None = None
 
-    @property
+    @cached_property
     def shape(self) -> Triple:
         """(z, y, x); z is 1 for a 2D image."""
         return self._spatial(self.array.shape)
@@ -44,7 +45,7 @@ class Volume:
     def channels(self) -> int:
         return int(self.array.shape[self.axes.index("c")]) if "c" in self.axes else 1
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype:
         return np.dtype(self.array.dtype).newbyteorder("=")
 
@@ -92,6 +93,8 @@ class Volume:
 
     def arrange(self, piece: Any) -> Any:
         """A NumPy or Dask piece of `array`, as (c, z, y, x)."""
+        if self.axes == ORDER:
+            return piece
         piece = piece[tuple(slice(None) if axis in ORDER else 0 for axis in self.axes)]
         kept = [axis for axis in self.axes if axis in ORDER]
         piece = piece.transpose([kept.index(axis) for axis in ORDER if axis in kept])

@@ -14,7 +14,7 @@ def segment(input: str, json: bool, **options: Any) -> None:
     with display.progress_bars() as progress:
         result = smapdask.segment(input, progress=progress, **options)
     for warning in result.warnings:
-        progress.note(f"Warning: {warning}.")
+        progress.note(f"Warning: {warning}")
     if json:
         print(dumps(result.files() | result.summary()))
     else:

@@ -51,11 +51,13 @@ def build_parser() -> Parser:
     segment.add_argument("output", metavar="OUTPUT", help="the OME-Zarr folder to write")
     segment.add_argument("--overwrite", action="store_true", help="replace an earlier result")
     add = segment.add_argument_group("phases").add_argument
-    add("--classes", type=int, metavar="K", help="number of phases")
+    add("--classes", type=int, metavar="K", help="number of phases; default: inferred")
     add("--mask", metavar="FILE", help="voxels to segment; non-zero includes")
     add("--model", metavar="FILE", help="apply a saved model instead of fitting one")
     add("--method", choices=METHODS, default=Options.method, help="the engine that labels")
     add("--preset", choices=PRESETS, default=Options.preset, help="paper: the method as published")
+    add("--whole-chain", action="store_true", help="rjmcmc: split and merge on the whole volume")
+    add("--probabilities", action="store_true", help="also write the probability of each class")
     add("--seed", type=int, default=Options.seed, metavar="N", help="default: %(default)s")
     add = segment.add_argument_group("running (the labels do not depend on these)").add_argument
     add("--chunks", type=int, metavar="N", help="edge of a block, in voxels")

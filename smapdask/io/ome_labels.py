@@ -6,7 +6,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from smapdask.geometry import Level, Triple, triple
+from smapdask.geometry import Level, Triple
 from smapdask.volume import Volume
 
 RESULT_VERSION = 1
@@ -27,8 +27,8 @@ def spatial_axes(image: Volume) -> str:
     return "zyx" if "z" in image.axes else "yx"
 
 
-def create_level(path: Path, shape: Triple, axes: str, block: Triple) -> Volume:
-    """An array whose chunks divide `block`, the part that one task writes."""
+def create_level(path: Path, shape: Triple, axes: str, block: Triple, classes: int = 0) -> Volume:
+    """Labels, or probabilities for `classes`. Chunks divide `block`, which one task writes."""
     import zarr
     from zarr.codecs import BloscCodec
 
@@ -38,13 +38,20 @@ def create_level(path: Path, shape: Triple, axes: str, block: Triple) -> Volume:
         if not even:
             break
         chunk[max(even, key=lambda axis: min(chunk[axis], shape[axis]))] //= 2
+    sizes, edges = (
+        dict(zip("czyx", (classes, *shape), strict=True)),
+        dict(zip("czyx", (1, *chunk), strict=True)),
+    )
+    axes = "c" + axes if classes else axes
     array = zarr.create_array(
         path,
-        shape=shape[-len(axes) :],
-        chunks=triple(map(min, chunk, shape))[-len(axes) :],
-        dtype="uint8",
+        shape=tuple(sizes[axis] for axis in axes),
+        chunks=tuple(min(edges[axis], sizes[axis]) for axis in axes),
+        dtype="float32" if classes else "uint8",
         # Labels use only their lowest bits, so the other bit planes vanish.
-        compressors=BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"),
+        compressors=BloscCodec(
+            cname="zstd", clevel=1, shuffle="shuffle" if classes else "bitshuffle"
+        ),
         dimension_names=tuple(axes),
         config={"write_empty_chunks": True},  # a missing chunk is then always a lost one
     )
@@ -57,32 +64,38 @@ def class_colour(label: int) -> list[int]:
     return [round(255 * value) for value in colorsys.hsv_to_rgb(label * 0.618 % 1, 0.6, 0.85)]
 
 
-def write_group(
-    folder: Path, levels: list[Level], axes: str, unit: str | None, classes: int
-) -> None:
+def write_labels_group(folder: Path, levels: list[Level], labels: Volume, classes: int) -> None:
     """The root metadata. It is written last: without it the folder is no image."""
-    datasets = [
-        {
-            "path": str(index),
-            "coordinateTransformations": [{"type": "scale", "scale": level.spacing[-len(axes) :]}],
-        }
-        for index, level in enumerate(levels)
-    ]
-    units = {"unit": unit} if unit else {}
-    multiscale = {
-        "name": "phases",
-        "axes": [{"name": axis, "type": "space", **units} for axis in axes],
-        "datasets": datasets,
-        "type": "nearest",
-    }
     colours = [
         {"label-value": label, "rgba": [*class_colour(label), 255]}
         for label in range(1, classes + 1)
     ]
-    attributes: dict[str, Any] = {
-        "ome": {"version": "0.5", "multiscales": [multiscale], "image-label": {"colors": colours}},
-        "smapdask": {"version": RESULT_VERSION},
-    }
+    ome = _multiscales("phases", levels, labels) | {"image-label": {"colors": colours}}
+    _write_group(folder, {"ome": ome, "smapdask": {"version": RESULT_VERSION}})
+
+
+def write_probabilities_group(folder: Path, probabilities: Volume) -> None:
+    _write_group(
+        folder, {"ome": _multiscales("probabilities", [probabilities.level], probabilities)}
+    )
+
+
+def _multiscales(name: str, levels: list[Level], volume: Volume) -> dict[str, Any]:
+    space = {"type": "space"} | ({"unit": volume.unit} if volume.unit else {})
+    axes = [
+        {"name": axis} | ({"type": "channel"} if axis == "c" else space) for axis in volume.axes
+    ]
+    datasets = []
+    for index, level in enumerate(levels):
+        scale = [(1.0, *level.spacing)["czyx".index(axis)] for axis in volume.axes]
+        datasets.append(
+            {"path": str(index), "coordinateTransformations": [{"type": "scale", "scale": scale}]}
+        )
+    multiscale = {"name": name, "axes": axes, "datasets": datasets, "type": "nearest"}
+    return {"version": "0.5", "multiscales": [multiscale]}
+
+
+def _write_group(folder: Path, attributes: dict[str, Any]) -> None:
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
     (folder / "zarr.json").write_text(json.dumps(group, indent=1) + "\n")
 

@@ -14,7 +14,9 @@ from smapdask.io.ome_labels import is_result
 MARK = "INCOMPLETE"
 MODEL = "model.json"
 SUMMARY = "summary.json"
-RESULT_FILES = {"zarr.json", MODEL, SUMMARY, ".DS_Store", "Thumbs.db"}
+TRACES = "traces.json"
+PROBABILITIES = "probabilities"
+RESULT_FILES = {"zarr.json", MODEL, SUMMARY, TRACES, PROBABILITIES, ".DS_Store", "Thumbs.db"}
 OTHER_FORMATS = (".tif", ".tiff", ".nii", ".gz", ".h5", ".hdf5", ".npy", ".npz", ".png", ".mrc")
 
 

@@ -4,6 +4,7 @@ A cost is `1 + NAT * (best log likelihood - this class's)`, rounded to int16. In
 the same sums in any order and on any processor, and fill 16 vector lanes.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ NAT = 64
 MAX_COST = 250 * NAT  # leaves half of int16 for the neighbour terms
 # log(1 + exp(-gap)), out to where it rounds to zero
 SOFTPLUS = np.rint(NAT * np.log1p(np.exp(-np.arange(5 * NAT) / NAT))).astype(np.int32)
+ODDS = np.rint((1 << 24) * np.exp(-np.arange(18 * NAT) / NAT)).astype(np.int32)  # of a cost gap
 NO_CODES = np.empty(0, np.uint16)
 
 
@@ -33,6 +35,17 @@ class Evidence(NamedTuple):
         """Wrap contiguous costs of shape (classes, z, y, x)."""
         classes, depth, height, width = costs.shape
         return cls((depth, height, width), costs.reshape(classes, -1))
+
+    @classmethod
+    def from_codes(
+        cls, codes: np.ndarray, levels: int, costs_of: Callable[[np.ndarray], np.ndarray]
+    ) -> "Evidence":
+        """For contiguous grey codes (c, z, y, x), given the costs of any codes (c, n)."""
+        channels, depth, height, width = codes.shape
+        if channels > 1 or codes.size <= levels:
+            return cls((depth, height, width), costs_of(codes.reshape(channels, -1)))
+        table = costs_of(np.arange(levels + 1, dtype=np.uint16)[None])
+        return cls((depth, height, width), table, codes.reshape(-1))
 
     def at(self, sites: np.ndarray) -> np.ndarray:
         """Costs (classes, sites) at flat site indices."""

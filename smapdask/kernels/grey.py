@@ -29,13 +29,12 @@ def _encode(values: np.ndarray, limits: np.ndarray, codes: np.ndarray) -> None:
 
 
 def class_histograms(
-    codes: np.ndarray, labels: np.ndarray, classes: int, levels: int, core: tuple[slice, ...]
+    codes: np.ndarray, labels: np.ndarray, classes: int, levels: int, bounds: np.ndarray
 ) -> np.ndarray:
-    """Counts (label 0..classes, code 0..levels) in the `core` of `codes`.
+    """Counts (label 0..classes, code 0..levels) within the `bounds` of `codes`.
 
     `labels` is the padded lattice of the same block.
     """
-    bounds = np.array([(span.start, span.stop) for span in core])
     counts = np.zeros((2, classes + 1, levels + 1), np.int64)
     _count(codes, labels, bounds, counts)
     return counts.sum(axis=0)

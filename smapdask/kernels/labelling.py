@@ -3,18 +3,24 @@
 import numpy as np
 
 from smapdask.geometry import Triple
-from smapdask.kernels.costs import NAT, Evidence, load_costs
+from smapdask.kernels.costs import NAT, Evidence
 from smapdask.kernels.jit import helper, kernel
 from smapdask.kernels.lattice import (
     FULL_WEIGHT,
     STRIP,
     Lattice,
     Neighbours,
-    colour_neighbours,
     count_support,
-    interleave,
     plane_neighbours,
-    split,
+)
+from smapdask.kernels.wavefront import (
+    due_steps,
+    enter,
+    half_sweep_view,
+    inner_rows,
+    leave,
+    load_plane,
+    rings,
 )
 
 MAX_THETA = 5.0  # six neighbours at this strength still fit in int16
@@ -105,48 +111,20 @@ def _label(
     parity: int,
     padded: np.ndarray,
 ) -> None:
-    """A wavefront along z: half-sweep h trails h planes behind the start from the parents.
-
-    The result is that of whole sweeps, but only a few planes of energies exist at once.
-    """
-    depth, height, width = shape
-    classes, pitch = len(table), padded.shape[2]
-    sites = (height * pitch + 1) // 2
-    costs = np.zeros((classes, 2 * sites), np.int16)
-    energies = np.empty((min(half_sweeps + 1, depth), 2, classes, sites), np.int16)
-    ring = np.zeros((min(half_sweeps, depth) + 3, 2, sites + 2 * pitch), np.uint8)
-
+    depth, pitch = shape[0], padded.shape[2]
+    costs, energies, ring = rings(len(table), shape, pitch, half_sweeps)
     for front in range(depth + half_sweeps):
-        newest = ring[front % len(ring)]
         if front < depth:
-            costs[:] = 0
-            for k in range(classes):
-                for y in range(height):
-                    row = costs[k, y * pitch + 1 : y * pitch + 1 + width]
-                    load_costs(table[k], codes, (front * height + y) * width, row)
-            first, any_class = plane_neighbours(padded, front)[0][: 2 * sites], costs[0]
+            load_plane(table, codes, shape, pitch, front, costs)
+            first, any_class = inner_rows(padded, front, costs.shape[1]), costs[0]
             for i in range(first.size):
                 first[i] = any_class[i] != 0
-            _choose(
-                costs,
-                plane_neighbours(parents, front),
-                stencils[0],
-                theta[0],
-                first,
-                np.bool_(True),
-            )
-            split(first, newest[0, pitch:], newest[1, pitch:])
-            for k in range(classes):
-                kept = energies[front % len(energies)]
-                split(costs[k], kept[0, k], kept[1, k])
-        elif front == depth:
-            newest[:] = 0
-        for step in range(max(1, front - depth + 1), min(front, half_sweeps) + 1):
+            coarse = plane_neighbours(parents, front)
+            _choose(costs, coarse, stencils[0], theta[0], first, np.bool_(True))
+        enter(padded, costs, front, energies, ring)
+        for step in due_steps(front, depth, half_sweeps):
             z = front - step
-            half = (parity + z + step) % 2
-            around = colour_neighbours(ring, z, half, pitch)
-            kept = energies[z % len(energies)]
-            _choose(kept[half], around, stencils[1], theta[1], around[0][:sites], np.bool_(False))
+            own, around = half_sweep_view(energies, ring, z, (parity + z + step) % 2, pitch)
+            _choose(own, around, stencils[1], theta[1], around[0], np.bool_(False))
             if step == half_sweeps:
-                done, plane = ring[z % len(ring)], plane_neighbours(padded, z)[0][: 2 * sites]
-                interleave(done[0, pitch:], done[1, pitch:], plane)
+                leave(ring, z, padded)

@@ -1,10 +1,11 @@
 """Label blocks in the layout that the stencil kernels use."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from smapdask.geometry import Triple
+from smapdask.geometry import Box, Triple, triple
 from smapdask.kernels.jit import helper, kernel, plain
 
 # Rows of labels, aligned with a row of sites: itself, then -z, +z, -y, +y, -x and +x.
@@ -27,6 +28,12 @@ class Lattice(NamedTuple):
     def empty(cls, shape: Triple) -> "Lattice":
         depth, height, width = shape
         return cls(np.zeros((depth + 2, height + 2, (width + 2) | 1), np.uint8), shape)
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> "Lattice":
+        lattice = cls.empty(triple(labels.shape))
+        lattice.labels[:] = labels
+        return lattice
 
     @classmethod
     def from_parents(
@@ -52,6 +59,11 @@ class Lattice(NamedTuple):
     def labels(self) -> np.ndarray:
         depth, height, width = self.shape
         return self.padded[1 : depth + 1, 1 : height + 1, 1 : width + 1]
+
+    def neighbours(self) -> Iterator[np.ndarray]:
+        """The labels at -z, +z, -y, +y, -x and +x of each site."""
+        for offset in np.eye(3, dtype=int).repeat(2, axis=0) * np.tile([[-1], [1]], (3, 1)):
+            yield self.padded[Box.at(triple(1 + offset), self.shape).slices()]
 
 
 @kernel
@@ -114,26 +126,6 @@ def plane_neighbours(padded: np.ndarray, z: int) -> Neighbours:
         flat[first + pitch :],
         flat[first - 1 :],
         flat[first + 1 :],
-    )
-
-
-@helper
-def colour_neighbours(ring: np.ndarray, z: int, half: int, pitch: int) -> Neighbours:
-    """For the even (`half` 0) or odd sites of plane `z`.
-
-    `ring` is (planes, 2, sites) and holds plane z at `z % planes`, split into its even and odd
-    sites, with a margin of `pitch` zeros at either end.
-    """
-    planes, row = len(ring), (pitch + 1) // 2
-    other, first = ring[z % planes, 1 - half], pitch + half
-    return (
-        ring[z % planes, half, pitch:],
-        ring[(z - 1) % planes, half, pitch:],
-        ring[(z + 1) % planes, half, pitch:],
-        other[first - row :],
-        other[first + row - 1 :],
-        other[first - 1 :],
-        other[first:],
     )
 
 

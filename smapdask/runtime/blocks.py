@@ -46,6 +46,10 @@ class Write(NamedTuple):
 BlockFunction = Callable[..., tuple[Sequence[np.ndarray], Any]]
 
 
+def copy_block(core: Box, source: Patch) -> tuple[list[np.ndarray], None]:
+    return [source.values], None
+
+
 @dataclass(frozen=True)
 class BlockJob:
     function: BlockFunction

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from smapdask.geometry import Box, Triple, compact_shape, shrunk, triple
 
@@ -24,7 +25,7 @@ class Grid:
         size = self.shape[axis]
         return [*range(0, max(size - self.thinnest + 1, 1), self.block[axis]), size]
 
-    @property
+    @cached_property
     def counts(self) -> Triple:
         return triple(len(self.cuts(axis)) - 1 for axis in range(3))
 

@@ -38,10 +38,6 @@ class Runner:
     scratch: Scratch = field(default_factory=Scratch)
     progress: Progress = field(default_factory=Progress)
 
-    def for_samples(self) -> "Runner":
-        """A quiet runner for small arrays in this process's memory."""
-        return Runner()
-
     def on_threads(self) -> "Runner":
         """For data that only this process can reach."""
         return replace(self, client=None, workers=min(self.workers, worker_threads(None, None)))
@@ -62,15 +58,19 @@ class Runner:
 
     def map_blocks(
         self,
-        description: str,
+        description: str | None,
         function: BlockFunction,
         grid: Grid,
         reads: Sequence[Read],
         writes: Sequence[Write] = (),
     ) -> Any:
-        """Run `function` on every block, and return the sum of its summaries."""
+        """Run `function` on every block, and return the sum of its summaries.
+
+        A pass without a description shows no progress of its own.
+        """
         total = None
-        with self.progress.step(description, len(grid)) as advance:
+        progress = self.progress if description else Progress()
+        with progress.step(description or "", len(grid)) as advance:
             for summary in self._summaries(BlockJob(function, reads, writes), grid, advance):
                 total = summary if total is None else total + summary
         return total

@@ -5,11 +5,9 @@ import numpy as np
 from smapdask.errors import InputError
 from smapdask.geometry import Level
 from smapdask.model import GreyScale, Mixture, Model, Theta
-from smapdask.runtime.blocks import Patch
 from smapdask.runtime.runner import Runner
 from smapdask.stages.refine import by_rising_mean, refine
-from smapdask.stages.samples import Sample
-from smapdask.stages.scan import fit_grey_scale, grey_codes
+from smapdask.stages.samples import EncodedSample
 from smapdask.stages.start import first_labels
 from smapdask.volume import Volume
 
@@ -19,16 +17,14 @@ PAPER_THETA_ROUNDS = 6  # the report's I
 MILD_THETA = Theta(3.0, 0.3, 1.0)
 
 
-def paper_theta(n: int) -> Theta:
-    """Step 1 of the report."""
-    return Theta(5.0 ** (1 - n), 4.0, 2.0)
+def start_thetas(scales: int, paper: bool) -> tuple[Theta, ...]:
+    """Step 1 of the report, or values nearer to where the estimates usually end."""
+    return tuple(Theta(5.0 ** (1 - n), 4.0, 2.0) if paper else MILD_THETA for n in range(scales))
 
 
-def first_model(sample: Sample, classes: int, scales: int, paper: bool) -> Model:
-    """One Gaussian a class, from the start's labels, and the start values of theta."""
-    grey_scales = tuple(fit_grey_scale(channel[sample.valid]) for channel in sample.values)
-    mask = Patch(sample.valid[None], (0, 0, 0))
-    codes = grey_codes(grey_scales, Patch(sample.values, (0, 0, 0)), mask)
+def first_model(sample: EncodedSample, classes: int, thetas: tuple[Theta, ...]) -> Model:
+    """One Gaussian a class, from the start's labels."""
+    codes, grey_scales = sample.codes, sample.scales
     groups = _one_group_a_value(codes, sample.valid, classes)
     if groups is None:
         labels = first_labels(codes, sample.level, classes)
@@ -36,19 +32,16 @@ def first_model(sample: Sample, classes: int, scales: int, paper: bool) -> Model
     if len(groups) < classes:
         raise InputError(f"cannot find {classes} classes: the image has at most {len(groups)}")
     mixtures = by_rising_mean([_gaussian(group, grey_scales) for group in groups])
-    thetas = tuple(paper_theta(n) if paper else MILD_THETA for n in range(scales))
     return Model(grey_scales, mixtures, thetas, SWEEPS)
 
 
-def calibrate(runner: Runner, sample: Sample, model: Model, paper: bool) -> Model:
+def calibrate(sample: EncodedSample, model: Model, paper: bool) -> Model:
     levels: list[Level] = [sample.level]
     for _ in model.thetas:
         levels.append(levels[-1].coarser())
     labels = Volume(np.empty(sample.level.shape, np.uint8), "zyx")
     rounds = PAPER_THETA_ROUNDS if paper else 1
-    return refine(
-        runner.for_samples(), sample.scan, levels, model, labels, MOST_PASSES, rounds, True
-    ).model
+    return refine(Runner(), sample.scan, levels, model, labels, MOST_PASSES, rounds, True).model
 
 
 def _one_group_a_value(

@@ -1,4 +1,4 @@
-"""Local mean and local spread of a sample's voxels, away from edges."""
+"""Local mean and local spread of a sample's voxels."""
 
 import math
 from typing import NamedTuple
@@ -20,17 +20,19 @@ class Features(NamedTuple):
         sites: Their flat indices.
         means: (channels, n), in units of each channel's noise.
         log_spread: (n,).
+        flatness: (n,), 1 for the half that are least like an edge, and 2 for the flattest 15%.
         independence: What one of them is worth in independent draws, at most 1.
     """
 
     sites: np.ndarray
     means: np.ndarray
     log_spread: np.ndarray
+    flatness: np.ndarray
     independence: float
 
 
-def local_features(codes: np.ndarray, level: Level, sigma: float, flat_share: float) -> Features:
-    """Smooth by `sigma` voxels, and keep the flattest `flat_share` of the valid ones."""
+def local_features(codes: np.ndarray, level: Level, sigma: float) -> Features:
+    """Of valid voxels, smoothed by `sigma` voxels."""
     valid = codes[0] != 0
     sites = np.flatnonzero(valid)
     period = thinning_period(level.shape, len(sites) // MOST_VOXELS)
@@ -49,10 +51,12 @@ def local_features(codes: np.ndarray, level: Level, sigma: float, flat_share: fl
         slope += _squared_gradient(mean, valid, sites) / noise**2
     # Relative to the local spread, or a noisy phase would count as one great edge.
     edginess = slope / spread
-    flat = edginess <= np.quantile(edginess, flat_share)
+    low, usual = np.quantile(edginess, [0.15, 0.5])
+    flatness = (edginess <= usual).astype(np.uint8) + (edginess <= low)
     footprint = math.prod(max(2 * sigma * closeness, 1) for closeness in level.closeness)
-    independence = min(period / footprint, 1)
-    return Features(sites[flat], np.array(means)[:, flat], np.log(spread[flat]) / 2, independence)
+    # Where even the usual voxel lies on a slope, the noise is smooth and its draws are fewer.
+    independence = min(period / (footprint * max(usual, 1) ** 1.5), 1)
+    return Features(sites, np.array(means), np.log(spread) / 2, flatness, independence)
 
 
 class _Smoother:

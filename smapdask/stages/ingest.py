@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from smapdask.geometry import Box, Triple, compact_shape, triple
-from smapdask.runtime.blocks import Patch, Read, Write
+from smapdask.geometry import Triple, compact_shape, triple
+from smapdask.runtime.blocks import Read, Write, copy_block
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import BLOCK_VOXELS, Runner
 from smapdask.volume import Volume
@@ -24,7 +24,9 @@ def ingest(runner: Runner, volume: Volume) -> Volume:
     block, chunk = _copy_shapes(volume, runner.workers)
     copy = runner.scratch.create(volume.shape, volume.channels, volume.dtype, chunk)
     copier = runner.on_threads() if only_here else runner
-    copier.map_blocks("Reading", _copy, Grid(volume.shape, block), [Read(volume)], [Write(copy)])
+    copier.map_blocks(
+        "Reading", copy_block, Grid(volume.shape, block), [Read(volume)], [Write(copy)]
+    )
     return replace(copy, spacing=volume.spacing, unit=volume.unit)
 
 
@@ -65,7 +67,3 @@ def _copy_shapes(volume: Volume, workers: int) -> tuple[Triple, Triple]:
         roomy = [other for other in range(3) if chunk[other] < min(256, block[other])]
         for other in [other for other in roomy if other not in thinnable][:1]:
             chunk[other] *= 2
-
-
-def _copy(core: Box, source: Patch) -> tuple[list[np.ndarray], None]:
-    return [source.values], None

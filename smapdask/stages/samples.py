@@ -8,10 +8,11 @@ import numpy as np
 
 from smapdask.errors import InputError
 from smapdask.geometry import Box, Level, Triple, compact_shape, shrunk, triple
+from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import BLOCK_VOXELS, Runner
-from smapdask.stages.scan import Scan, valid_voxels
+from smapdask.stages.scan import Scan, fit_grey_scale, grey_codes, valid_voxels
 from smapdask.volume import Volume
 
 TILES = 64
@@ -33,14 +34,32 @@ class Sample:
     valid: np.ndarray
     level: Level
 
-    @property
-    def scan(self) -> Scan:
-        mask = None if self.valid.all() else Volume(self.valid, "zyx")
-        return Scan(Volume(self.values, "czyx"), mask)
+    def encoded(self) -> "EncodedSample":
+        scales = tuple(fit_grey_scale(channel[self.valid]) for channel in self.values)
+        codes = grey_codes(
+            scales, Patch(self.values, (0, 0, 0)), Patch(self.valid[None], (0, 0, 0))
+        )
+        return EncodedSample(self.values, self.valid, self.level, scales, codes)
 
     @property
     def is_constant(self) -> bool:
         return not any(np.ptp(channel[self.valid].astype(float)) for channel in self.values)
+
+
+@dataclass(frozen=True)
+class EncodedSample(Sample):
+    scales: tuple[GreyScale, ...]
+    codes: np.ndarray
+
+    @property
+    def volume(self) -> Volume:
+        """The codes."""
+        return Volume(self.codes, "czyx", self.level.spacing)
+
+    @property
+    def scan(self) -> Scan:
+        mask = None if self.valid.all() else Volume(self.valid, "zyx")
+        return Scan(Volume(self.values, "czyx"), mask)
 
 
 def draw_sample(runner: Runner, scan: Scan, gap: int, seed: int) -> Sample:

@@ -1,10 +1,35 @@
 """A sparse set of sites, chosen by position so that it does not depend on the blocks."""
 
 import math
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from smapdask.geometry import Box, Triple
+
+
+@dataclass(frozen=True)
+class SiteValues:
+    """Values (c, n) at sites with these flat positions. Adding joins those of two blocks."""
+
+    positions: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def pick(
+        cls, block: np.ndarray, origin: Triple, sites: np.ndarray, whole: Triple
+    ) -> "SiteValues":
+        z, y, x = sites - np.array(origin)[:, None]
+        return cls((sites[0] * whole[1] + sites[1]) * whole[2] + sites[2], block[:, z, y, x])
+
+    def __add__(self, other: "SiteValues") -> "SiteValues":
+        return SiteValues(
+            np.append(self.positions, other.positions), np.hstack([self.values, other.values])
+        )
+
+    def in_order(self) -> np.ndarray:
+        return self.values[:, self.positions.argsort(kind="stable")]
 
 
 def thinning_period(shape: Triple, least: int) -> int:
@@ -15,6 +40,7 @@ def thinning_period(shape: Triple, least: int) -> int:
     return period
 
 
+@lru_cache(maxsize=8)  # a chain on one block asks for the same sites at every step
 def sparse_sites(shape: Triple, wanted: int, core: Box) -> np.ndarray:
     """Coordinates (3, n) of the sites in `core` that are among `wanted` of the whole volume."""
     _, height, width = shape

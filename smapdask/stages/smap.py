@@ -1,7 +1,8 @@
 """One pass of 3D SMAP over a volume: steps 2 to 4 of the report."""
 
 import math
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -72,7 +73,6 @@ class Scale:
     level: Level
     model: Model
     theta: Theta
-    grey_table: np.ndarray | None = field(default=None, repr=False)
 
     def coarsen_block(self, core: Box, *source: Patch) -> tuple[list[np.ndarray], None]:
         evidence, _ = self._evidence(*source)
@@ -108,10 +108,9 @@ class Scale:
     def _evidence(self, *source: Patch) -> tuple[Evidence, np.ndarray | None]:
         if self.n:
             return Evidence.from_field(plain(source[0].values)), None
-        codes, shape = grey_codes(self.model.grey_scales, *source), source[0].box.shape
-        if self.grey_table is not None:
-            return Evidence(shape, self.grey_table, codes.reshape(-1)), codes
-        return Evidence(shape, voxel_costs(self.model, codes.reshape(len(codes), -1))), codes
+        scales = self.model.grey_scales
+        codes = grey_codes(scales, *source)
+        return Evidence.from_codes(codes, scales[0].levels, partial(voxel_costs, self.model)), codes
 
 
 def voxel_costs(model: Model, codes: np.ndarray) -> np.ndarray:
@@ -140,12 +139,7 @@ def smap_pass(
 
     Each scale is labelled, and its theta updated, up to `theta_rounds` times (the report's I).
     """
-    table = None
-    if len(model.grey_scales) == 1:
-        table = voxel_costs(
-            model, np.arange(model.grey_scales[0].levels + 1, dtype=np.uint16)[None]
-        )
-    scales = [Scale(n, levels[n], model, theta, table) for n, theta in enumerate(model.thetas)]
+    scales = [Scale(n, levels[n], model, theta) for n, theta in enumerate(model.thetas)]
     grids = [finest_grid(runner, scan.image, model)]
     grids += [
         runner.grid(level.shape, grids[0].thinnest, 2 * model.classes) for level in levels[1:]

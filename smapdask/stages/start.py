@@ -1,86 +1,142 @@
 """First classes for a sample, without labels.
 
-Voxels away from edges are divided one cut at a time. A valley in the histogram of local means
-is the best evidence for a cut, whatever the size of the phases, so a rare phase is not
-passed over. A valley in the local spread comes next, and Otsu's cut is the last resort.
+Voxels are divided one cut at a time, by the best evidence that any group still offers. Among
+voxels away from edges, a valley in the histogram of local means is the best, whatever the size
+of the phases. A phase too rare or thin to make a peak shows as a tail that noise cannot
+explain. Phases of one mean have a valley in the local spread. Otsu's cut is the last resort.
 """
 
-from collections.abc import Callable
 from enum import IntEnum
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from smapdask.geometry import Level
 from smapdask.stages.features import Features, local_features
-from smapdask.stages.valleys import Cut, deepest_valley, otsu_cut
+from smapdask.stages.valleys import Cut, deepest_valley, otsu_cut, upper_tail
 
-# (smoothing in voxels, share of the voxels kept as flat): the usual case, heavy noise, and
-# structure so thin that it is all edge.
-VIEWS = ((1.0, 0.5), (2.0, 0.5), (0.5, 1.0))
-CLEAR_SIGNIFICANCE = 6.0
+SMOOTHINGS = (1.0, 2.0)  # in voxels: the usual case, and heavy noise
+CLEAR_SIGNIFICANCE = 8.0
+MOST_CANDIDATES = 20
 
 
 class Evidence(IntEnum):
     NONE = 0
     OTSU = 1
-    SPREAD_VALLEY = 2
-    MEAN_VALLEY = 3
+    FAINT_VALLEY = 2
+    TAIL = 3
+    SPREAD_VALLEY = 4
+    MEAN_VALLEY = 5
 
 
 class Division(NamedTuple):
     evidence: Evidence
     strength: float
-    parts: tuple[np.ndarray, ...] = ()
+    parts: tuple["Group", ...] = ()
+
+
+class Group(NamedTuple):
+    """Indices into the features. A tail has no flat voxels, so all of its own speak for it."""
+
+    members: np.ndarray
+    typical: np.ndarray
+    is_tail: bool = False
 
 
 def first_labels(codes: np.ndarray, level: Level, classes: int) -> np.ndarray:
-    """Labels 1..classes for some voxels of the sample's `codes`, and 0 for the rest."""
+    """Labels 1..classes for some typical voxels of the sample's `codes`, and 0 for the rest."""
+    return _best_attempt(codes, level, classes, Evidence.OTSU)
+
+
+def candidate_phases(codes: np.ndarray, level: Level) -> np.ndarray:
+    """The same, for as many groups as there is real evidence for."""
+    return _best_attempt(codes, level, MOST_CANDIDATES, Evidence.FAINT_VALLEY)
+
+
+def _best_attempt(codes: np.ndarray, level: Level, classes: int, least: Evidence) -> np.ndarray:
     attempts = []
-    for sigma, flat_share in VIEWS:
-        features = local_features(codes, level, sigma, flat_share)
-        groups, divisions = _divide(features, classes)
-        valleys = [d.strength for d in divisions if d.evidence >= Evidence.SPREAD_VALLEY]
-        clear = sum(strength >= CLEAR_SIGNIFICANCE for strength in valleys)
-        attempts.append(((len(groups), clear, len(valleys)), features, groups))
-        if clear == classes - 1:
+    for sigma in SMOOTHINGS:
+        features = local_features(codes, level, sigma)
+        groups, evidence = _divide(features, classes, least)
+        real = sum(kind > Evidence.OTSU for kind in evidence)
+        attempts.append(((len(groups), real), features, groups))
+        if real == classes - 1:
             break
     _, features, groups = max(attempts, key=lambda attempt: attempt[0])
     labels = np.zeros(level.shape, np.uint8)
     for label, group in enumerate(groups, start=1):
-        labels.reshape(-1)[features.sites[group]] = label
+        labels.reshape(-1)[features.sites[group.typical]] = label
     return labels
 
 
-def _divide(features: Features, classes: int) -> tuple[list[np.ndarray], list[Division]]:
-    everything = np.arange(len(features.sites))
-    groups, made = [(everything, _best_division(features, everything))], list[Division]()
+def _divide(
+    features: Features, classes: int, least: Evidence
+) -> tuple[list[Group], list[Evidence]]:
+    everything = Group(np.arange(len(features.sites)), np.flatnonzero(features.flatness))
+    groups, used = [(everything, _best_division(features, everything))], []
     while len(groups) < classes:
         index = max(range(len(groups)), key=lambda index: groups[index][1][:2])
-        if groups[index][1].evidence == Evidence.NONE:
+        division = groups[index][1]
+        if division.evidence < least:
             break
-        made.append(groups.pop(index)[1])
-        groups += [(part, _best_division(features, part)) for part in made[-1].parts]
-    return [group for group, _ in groups], made
+        used.append(division.evidence)
+        groups[index : index + 1] = [
+            (part, _best_division(features, part)) for part in division.parts
+        ]
+    return [group for group, _ in groups], used
 
 
-def _best_division(features: Features, group: np.ndarray) -> Division:
-    means = features.means[:, group]
-    views = list(means)
-    if len(means) > 1 and len(group) > 1:
-        views += list(np.linalg.eigh(np.cov(means))[1].T @ means)
-    valley: Callable[[np.ndarray], Cut | None] = partial(
-        deepest_valley, independence=features.independence
-    )
-    for evidence, find, candidates in (
-        (Evidence.MEAN_VALLEY, valley, views),
-        (Evidence.SPREAD_VALLEY, valley, [features.log_spread[group]]),
-        (Evidence.OTSU, otsu_cut, views),
-    ):
-        cuts = [(cut, values) for values in candidates if (cut := find(values))]
-        if cuts:
-            cut, values = max(cuts, key=lambda found: found[0].strength)
-            above = values >= cut.threshold
-            return Division(evidence, cut.strength, (group[~above], group[above]))
-    return Division(Evidence.NONE, 0)
+def _best_division(features: Features, group: Group) -> Division:
+    views, offers = _projections(features.means, group.typical), [Division(Evidence.NONE, 0)]
+
+    def offer(evidence: Evidence, values: np.ndarray, cut: Cut | None) -> None:
+        if cut is None:
+            return
+        if evidence >= Evidence.SPREAD_VALLEY and cut.strength < CLEAR_SIGNIFICANCE:
+            evidence = Evidence.FAINT_VALLEY
+        lower, upper = (
+            Group(
+                group.members[side[group.members]],
+                group.typical[side[group.typical]],
+                group.is_tail,
+            )
+            for side in (values < cut.threshold, values >= cut.threshold)
+        )
+        if evidence == Evidence.TAIL:
+            upper = Group(upper.members, upper.members, is_tail=True)
+        offers.append(Division(evidence, cut.strength, (lower, upper)))
+
+    flattest = group.typical[features.flatness[group.typical] == 2]
+    for values in views:
+        offer(Evidence.OTSU, values, otsu_cut(values[group.typical]))
+        if not group.is_tail:
+            for flat in (group.typical, flattest):
+                offer(
+                    Evidence.MEAN_VALLEY,
+                    values,
+                    deepest_valley(values[flat], features.independence),
+                )
+            for sign in (1, -1):
+                # Voxels between two phases are edges, so only the outermost group can have a tail.
+                signed = sign * values
+                if signed[group.members].max() == signed.max():
+                    offer(
+                        Evidence.TAIL,
+                        signed,
+                        upper_tail(signed[group.typical], signed[group.members], len(signed)),
+                    )
+    if not group.is_tail:
+        spread = features.log_spread
+        offer(
+            Evidence.SPREAD_VALLEY,
+            spread,
+            deepest_valley(spread[group.typical], features.independence),
+        )
+    return max(offers, key=lambda division: division[:2])
+
+
+def _projections(means: np.ndarray, typical: np.ndarray) -> list[np.ndarray]:
+    """Each channel, and the group's principal axes."""
+    if len(means) == 1 or len(typical) < 2:
+        return list(means)
+    return [*means, *np.linalg.eigh(np.cov(means[:, typical]))[1].T @ means]

@@ -7,10 +7,11 @@ import numpy as np
 
 from smapdask.geometry import Box, Triple
 from smapdask.kernels.grey import class_histograms
+from smapdask.kernels.jit import plain
 from smapdask.kernels.lattice import Lattice
 from smapdask.model import GreyScale, Mixture
 from smapdask.stages.mixtures import MOST_COMPONENTS, MOST_SAMPLES, fit_mixture
-from smapdask.stages.sites import sparse_sites
+from smapdask.stages.sites import SiteValues, sparse_sites
 
 JOINT_SITES = 1 << 17
 MOST_BINS = 256
@@ -20,16 +21,15 @@ MOST_BINS = 256
 class ClassStatistics:
     """Attributes:
     histograms: Counts (channel, label 0..K, code) of all voxels.
-    joint: Rows of (position, label, a code for each channel) at sparse sites. A joint
+    joint: The label, then a code for each channel, at sparse sites. A joint
         histogram of several channels would be too large; with one channel this is empty.
     """
 
     histograms: np.ndarray
-    joint: np.ndarray
+    joint: SiteValues
 
     def __add__(self, other: "ClassStatistics") -> "ClassStatistics":
-        joint = np.concatenate([self.joint, other.joint])
-        return ClassStatistics(self.histograms + other.histograms, joint)
+        return ClassStatistics(self.histograms + other.histograms, self.joint + other.joint)
 
     @property
     def counts(self) -> np.ndarray:
@@ -75,11 +75,11 @@ class ClassStatistics:
         return codes[None], counts
 
     def _thinned(self, label: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = self.joint[self.joint[:, 1] == label]
+        members = self.joint.values[0] == label
         # A hash of the position picks nearly the same voxels from one iteration to the next.
-        rank = rows[:, 0].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        rows = rows[np.argsort(rank)[:MOST_SAMPLES]]
-        return rows[:, 2:].T, np.ones(len(rows))
+        rank = self.joint.positions[members].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        codes = self.joint.values[1:, members][:, np.argsort(rank)[:MOST_SAMPLES]]
+        return codes, np.ones(codes.shape[1])
 
 
 def measure_classes(
@@ -92,14 +92,14 @@ def measure_classes(
     scales: Sequence[GreyScale],
 ) -> ClassStatistics:
     """The statistics of the `core` of a block that starts at `origin`, in a volume of `shape`."""
-    levels, inner = max(scale.levels for scale in scales), core.slices(origin)
+    levels, bounds = max(scale.levels for scale in scales), core.bounds(origin)
+    codes = plain(codes)
     histograms = np.stack(
-        [class_histograms(channel, labels.padded, classes, levels, inner) for channel in codes]
+        [class_histograms(channel, labels.padded, classes, levels, bounds) for channel in codes]
     )
-    joint = np.empty((0, 2 + len(codes)), np.int64)
-    if len(codes) > 1:
-        sites = sparse_sites(shape, JOINT_SITES, core)
-        z, y, x = sites - np.array(origin)[:, None]
-        positions = np.ravel_multi_index(tuple(sites), shape)
-        joint = np.column_stack([positions, labels.labels[z, y, x], *codes[:, z, y, x]])
+    sites = sparse_sites(shape, JOINT_SITES, core) if len(codes) > 1 else np.empty((3, 0), int)
+    names, values = (
+        SiteValues.pick(part, origin, sites, shape) for part in (labels.labels[None], codes)
+    )
+    joint = SiteValues(names.positions, np.vstack([names.values, values.values]))
     return ClassStatistics(histograms, joint)

@@ -12,14 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from smapdask.geometry import Level
-from smapdask.kernels.costs import NAT
+from smapdask.kernels.costs import NAT, ODDS
 from smapdask.kernels.labelling import MAX_THETA, parent_stencil
 from smapdask.kernels.lattice import FULL_WEIGHT, Lattice
 from smapdask.model import Theta
 
 SITES = 1 << 15  # of each scale
 UNIT = 1 << 12  # fixed point of expectations
-ODDS = np.rint((1 << 24) * np.exp(-np.arange(18 * NAT) / NAT)).astype(np.int64)
 LONGEST_STEP = 1.0
 DAMPING = 0.6  # the labels answer a change of theta, so a full step overshoots
 # Settled neighbours screen the parents, which drives theta1 to 0. But the first labels of a
@@ -104,7 +103,7 @@ def _support(
 
 
 def _odds(costs: np.ndarray) -> np.ndarray:
-    return ODDS.take(costs - costs.min(axis=0), mode="clip")
+    return ODDS.take(costs - costs.min(axis=0), mode="clip").astype(np.int64)
 
 
 def _expected(odds: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -9,8 +9,11 @@ BINS = 128
 BIN_SMOOTHING = 2.0
 BINS_AVERAGED = 2 * BIN_SMOOTHING  # roughly; it shrinks the counting error of a height
 LEAST_DEPTH = 0.15  # of the lower of the two peaks
-LEAST_SIGNIFICANCE = 3.0  # standard errors
+LEAST_SIGNIFICANCE = 4.0  # standard errors
 FEWEST_VALUES = 16
+TAIL_WIDTHS = 6.0  # standard deviations of the peak
+LEAST_TAIL_SHARE = 3e-4
+LEAST_WIDTH = 0.02  # the unit is the noise, so smaller differences are rounding
 
 
 class Cut(NamedTuple):
@@ -36,6 +39,19 @@ def deepest_valley(values: np.ndarray, independence: float) -> Cut | None:
     return Cut(float(edges[floor[len(floor) // 2]]), float(significance.max()))
 
 
+def upper_tail(flat: np.ndarray, values: np.ndarray, total: int) -> Cut | None:
+    """The `values` that lie too far above the peak of the `flat` ones to be its noise."""
+    if len(flat) < FEWEST_VALUES:
+        return None
+    peak, shoulder = np.quantile(flat, [0.5, 0.933])
+    width = max((shoulder - peak) / 1.5, LEAST_WIDTH)
+    far = values[values > peak + TAIL_WIDTHS * width]
+    if len(far) < max(LEAST_TAIL_SHARE * total, FEWEST_VALUES):
+        return None
+    halfway = (peak + np.quantile(far, 0.9)) / 2
+    return Cut(float(min(max(halfway, peak + 5 * width), np.median(far))), len(far))
+
+
 def otsu_cut(values: np.ndarray) -> Cut | None:
     """The cut that removes the most squared deviation, which is its strength."""
     if len(values) < 2:
@@ -50,6 +66,5 @@ def otsu_cut(values: np.ndarray) -> Cut | None:
 
 def _histogram(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, high = np.quantile(values, [1e-4, 1 - 1e-4], method="nearest")
-    # Differences far below the noise, which is the unit, are rounding and not structure.
-    margin = max(0.1 - (high - low), 0) / 2
+    margin = max(5 * LEAST_WIDTH - (high - low), 0) / 2
     return np.histogram(values, BINS, (low - margin, high + margin))

@@ -1,0 +1,1 @@
+"""The reversible-jump sampler of Clark and Quinn, with its errata corrected."""

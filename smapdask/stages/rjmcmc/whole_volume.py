@@ -1,0 +1,66 @@
+"""Chains over a whole scan."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from smapdask.geometry import Box
+from smapdask.model import GreyScale, Model
+from smapdask.runtime.blocks import Patch, Write
+from smapdask.runtime.runner import Runner
+from smapdask.stages.rjmcmc import burn_in
+from smapdask.stages.rjmcmc.chain import Chain
+from smapdask.stages.rjmcmc.default_moves import DefaultMoves
+from smapdask.stages.rjmcmc.paper_moves import PaperMoves
+from smapdask.stages.rjmcmc.target import PAPER_COUPLING
+from smapdask.stages.scan import Scan, grey_codes
+from smapdask.stages.smap import finest_grid, pyramid, smap_pass
+
+
+def chain_from_model(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int) -> Chain:
+    """At the model's number of classes. SMAP's labels spare most of the burn-in."""
+    chain = _new_chain(runner, scan, model.grey_scales, paper, seed)
+    block = finest_grid(runner, scan.image, model).block
+    first = runner.scratch.create(scan.image.shape, 1, np.uint8, block)
+    smap_pass(runner, scan, pyramid(scan.image.level), model, first)
+    burn_in.start_from_volume(chain, first, model.classes)
+    runner.scratch.release(first)
+    chain.classes = chain.target.units.from_mixtures(model.mixtures)
+    return chain
+
+
+def chain_with_jumps(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int) -> Chain:
+    """The whole trans-dimensional chain. Of the model it uses only the grey scales."""
+    chain = _new_chain(runner, scan, model.grey_scales, paper, seed)
+    iterations = burn_in.PAPER_ITERATIONS if paper else burn_in.ITERATIONS
+    with runner.progress.step("Splitting and merging", iterations) as advance:
+        if paper:
+            burn_in.as_in_the_paper(chain, advance)
+        else:
+            burn_in.start_from_quantiles(chain)
+            burn_in.burn_in(chain, iterations, advance)
+            burn_in.remove_interface_classes(chain)
+    runner.progress.note(f"The chain ended with {chain.count} classes.")
+    return chain
+
+
+def _new_chain(
+    runner: Runner, scan: Scan, scales: tuple[GreyScale, ...], paper: bool, seed: int
+) -> Chain:
+    """Hundreds of passes follow, so the mask and the grey scales are applied once."""
+    image = scan.image
+    grid = runner.grid(image.shape, voxel_bytes=image.voxel_bytes)
+    codes = runner.scratch.create(image.shape, image.channels, np.uint16, grid.block)
+    runner.map_blocks("Encoding", partial(_encode, scales), grid, scan.reads(), [Write(codes)])
+    moves = PaperMoves() if paper else DefaultMoves()
+    chain = Chain(runner, replace(codes, spacing=image.spacing), scales, moves, seed)
+    if paper:
+        chain.target = replace(chain.target, fixed_coupling=PAPER_COUPLING)
+    return chain
+
+
+def _encode(
+    scales: tuple[GreyScale, ...], core: Box, *source: Patch
+) -> tuple[list[np.ndarray], None]:
+    return [grey_codes(scales, *source)], None
