@@ -34,6 +34,8 @@ def segment(
     classes: int | None = Options.classes,
     *,
     mask: Any = None,
+    scribbles: Any = None,
+    names: Sequence[str] | None = Options.names,
     spacing: Sequence[float] | float | None = Options.spacing,
     unit: str | None = Options.unit,
     channel_axis: int | None = Options.channel_axis,
@@ -58,6 +60,9 @@ def segment(
         image: A path, or a NumPy, Dask or Zarr array in z, y, x order.
         classes: The number of phases; by default it is inferred.
         mask: A path or array of the image's shape, or one slice for all. Non-zero includes.
+            "cylinder" fits one to the sample.
+        scribbles: A path or array of sparse labels 1..K, which fix what each class is.
+        names: One for each class.
         spacing: Voxel size (z, y, x), where the image has none or a wrong one.
         unit: The unit of `spacing`, such as "um".
         channel_axis: The axis of the channels, where the image does not name its axes.
@@ -79,11 +84,13 @@ def segment(
     """
     given = locals()
     options = Options(**{name: given[name] for name in Options.__dataclass_fields__})
-    scan = _open_scan(image, mask, options)
+    cylinder = isinstance(mask, str) and mask == "cylinder"
+    mask = None if cylinder else mask
+    scan = _open_scan(image, mask, scribbles, options)
     saved = _saved_model(model, scan.image, options)
     destination = None if output is None else Path(output).expanduser()
     if destination:
-        inputs = [place for place in map(location, (image, mask)) if place]
+        inputs = [place for place in map(location, (image, mask, scribbles)) if place]
         check_destination(destination, inputs, overwrite)
     progress = progress or Progress()
 
@@ -99,26 +106,30 @@ def segment(
         outputs = Outputs(
             scan.image, options.probabilities, scratch, workspace.result if workspace else None
         )
-        scan = Scan(ingest(runner, scan.image), scan.mask and ingest(runner, scan.mask))
-        result = Job(runner, scan, options, outputs.create).run(saved)
+        scan = Scan(
+            ingest(runner, scan.image),
+            *(each and ingest(runner, each) for each in (scan.mask, scan.scribbles)),
+        )
+        result = Job(runner, scan, options, outputs.create).run(saved, cylinder)
         if workspace:
             store(runner, result, workspace.result)
     return reopened(result, destination.absolute()) if destination else result
 
 
-def _open_scan(image: Any, mask: Any, options: Options) -> Scan:
+def _open_scan(image: Any, mask: Any, scribbles: Any, options: Options) -> Scan:
     volume = open_volume(
         image, channel_axis=options.channel_axis, spacing=options.spacing, unit=options.unit
     )
-    if mask is None:
-        return Scan(volume)
-    region = open_volume(mask)
-    if region.shape == (1, *volume.shape[1:]):
+    region, marks = (None if each is None else open_volume(each) for each in (mask, scribbles))
+    if region and region.shape == (1, *volume.shape[1:]):
         plane = region.read(region.whole)
         region = Volume(np.broadcast_to(plane, (len(plane), *volume.shape)), "czyx")
-    if region.shape != volume.shape:
-        raise InputError(f"the mask's shape {region.shape} is not the image's {volume.shape}")
-    return Scan(volume, region)
+    for name, other in (("mask's", region), ("scribbles'", marks)):
+        if other and other.shape != volume.shape:
+            raise InputError(f"the {name} shape {other.shape} is not the image's {volume.shape}")
+    if marks and marks.channels > 1:
+        raise InputError("the scribbles are in colour: save them as the numbers 0, 1, 2, ...")
+    return Scan(volume, region, marks)
 
 
 def _saved_model(model: Any, image: Volume, options: Options) -> Model | None:

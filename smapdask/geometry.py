@@ -82,6 +82,10 @@ class Level(NamedTuple):
         steps = [step if size > 1 else math.inf for size, step in zip(*self, strict=True)]
         return tuple(min(steps) / step if step < math.inf else 0.0 for step in steps)
 
+    def pyramid(self, scales: int) -> list["Level"]:
+        """This level and `scales` coarser ones."""
+        return [self, *self.coarser().pyramid(scales - 1)] if scales else [self]
+
     def coarser(self) -> "Level":
         z, y, x = (step * factor for step, factor in zip(self.spacing, self.factors, strict=True))
         return Level(shrunk(self.shape, self.factors), (z, y, x))

@@ -1,8 +1,8 @@
 """The order of the stages: from an opened scan to its labels."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,19 +12,23 @@ from smapdask.model import Model
 from smapdask.options import Options
 from smapdask.result import Result
 from smapdask.runtime.runner import Runner
-from smapdask.stages.calibrate import calibrate, first_model, start_thetas
+from smapdask.stages.calibrate import calibrate
 from smapdask.stages.count import Count, infer_count
+from smapdask.stages.first_model import first_model, start_thetas
+from smapdask.stages.prepare import Preparation
 from smapdask.stages.refine import refine
 from smapdask.stages.rjmcmc.chain import Trace
 from smapdask.stages.rjmcmc.marginals import label_by_marginals
 from smapdask.stages.rjmcmc.whole_volume import chain_from_model, chain_with_jumps
-from smapdask.stages.samples import draw_sample
-from smapdask.stages.scan import Scan
-from smapdask.stages.smap import finest_grid, pyramid
+from smapdask.stages.samples import EncodedSample
+from smapdask.stages.scan import FLAWS, Scan
+from smapdask.stages.scribbles import locate_scribbles
+from smapdask.stages.smap import deepest_pyramid, finest_grid
 from smapdask.stages.statistics import ClassStatistics
 from smapdask.volume import Volume
 
 MOST_PASSES = 6
+MOST_UNFIT_SHARE = 0.01
 
 # (classes, the block that one task writes) -> the labels, then the probabilities if wanted
 CreateOutputs = Callable[[int, Triple], list[Volume]]
@@ -37,24 +41,36 @@ class Job:
     options: Options
     create_outputs: CreateOutputs
     count: Count | None = None
+    findings: dict[str, Any] = field(default_factory=dict)
     traces: list[Trace] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def run(self, saved: Model | None) -> Result:
-        model = self._for_this_pyramid(saved) if saved else self._fit()
-        label = self._label_by_smap if self.options.method == "smap" else self._label_by_sampling
+    def run(self, saved: Model | None, cylinder: bool) -> Result:
+        options = self.options
+        classes = saved.classes if saved else options.classes
+        sample, classes = self._prepare(classes, cylinder)
+        model = saved or self._fit(sample, classes)
+        model = replace(model, names=options.names or model.names)
+        label = self._label_by_smap if options.method == "smap" else self._label_by_sampling
         return label(model, refit=saved is None)
 
-    def _fit(self) -> Model:
-        options, levels = self.options, pyramid(self.scan.image.level)
-        progress, classes = self.runner.progress, options.classes
-        with progress.step("Reading a sample"):
-            # A gap of one coarsest site keeps the tiles apart at every scale.
-            gap = max(math.prod(level.factors[1] for level in levels[:-1]), 8)
-            sample = draw_sample(self.runner, self.scan, gap, options.seed).encoded()
-        thetas = start_thetas(len(levels) - 1, options.paper)
-        if options.jumps_on_whole_volume:
-            return first_model(sample, 1, thetas)
+    def _prepare(self, classes: int | None, cylinder: bool) -> tuple[EncodedSample, int | None]:
+        preparation = Preparation(
+            self.runner, self.scan, self.options, classes, findings=self.findings
+        )
+        if self.scan.scribbles:
+            found = locate_scribbles(self.runner, self.scan.scribbles, classes)
+            preparation.classes, preparation.extra_boxes = found
+        with self.runner.progress.step("Examining a sample"):
+            sample = preparation.run(cylinder)
+        self.scan = preparation.scan
+        return sample, preparation.classes
+
+    def _fit(self, sample: EncodedSample, classes: int | None) -> Model:
+        options, progress = self.options, self.runner.progress
+        thetas = start_thetas(deepest_pyramid(self.scan.image.level), options.paper)
+        if classes is None and options.jumps_on_whole_volume:
+            return first_model(sample, 1, thetas).model
         if classes is None:
             with progress.step("Counting the classes"):
                 self.count = infer_count(self.runner, sample, options.seed)
@@ -64,40 +80,44 @@ class Job:
             else:
                 progress.note(self.count.verdict)
         with progress.step("Calibrating"):
-            return calibrate(sample, first_model(sample, classes, thetas), options.paper)
-
-    def _for_this_pyramid(self, model: Model) -> Model:
-        """A model from a scan of another size may have more or fewer scales."""
-        scales, last = len(pyramid(self.scan.image.level)) - 1, len(model.thetas) - 1
-        return replace(model, thetas=tuple(model.thetas[min(n, last)] for n in range(scales)))
+            return calibrate(sample, first_model(sample, classes, thetas), options)
 
     def _label_by_smap(self, model: Model, refit: bool) -> Result:
         runner, scan = self.runner, self.scan
-        outputs = self.create_outputs(model.classes, finest_grid(runner, scan.image, model).block)
+        block = finest_grid(runner, scan, model, self.options.probabilities).block
+        outputs = self.create_outputs(model.classes, block)
         passes = MOST_PASSES if refit else 1
-        refined = refine(runner, scan, pyramid(scan.image.level), model, outputs[0], passes)
+        # The boundary stage is tied to the order of the classes, as scribbles are.
+        keep_order = bool(model.boundary or scan.scribbles)
+        refined = refine(runner, scan, model, outputs, passes, keep_order=keep_order)
         if refit and not refined.converged:
             self.warnings.append(f"The class means had not converged after {passes} passes.")
         return self._result(outputs, refined.model, refined.statistics, refined.changes)
 
     def _label_by_sampling(self, model: Model, refit: bool) -> Result:
-        options = self.options
-        begin = chain_with_jumps if refit and options.jumps_on_whole_volume else chain_from_model
+        options, has_scribbles = self.options, self.scan.scribbles is not None
+        jumps = refit and options.jumps_on_whole_volume and not has_scribbles
+        begin = chain_with_jumps if jumps else chain_from_model
         chain = begin(self.runner, self.scan, model, options.paper, options.seed)
         outputs = self.create_outputs(chain.count, chain.grid.block)
-        mixtures, statistics = label_by_marginals(chain, outputs, refit)
+        model, statistics = label_by_marginals(
+            chain, self.scan, model, outputs, refit, has_scribbles
+        )
         self.traces.append(chain.trace)
-        return self._result(outputs, replace(model, mixtures=mixtures), statistics, [])
+        return self._result(outputs, model, statistics, [])
 
     def _result(
         self, outputs: list[Volume], model: Model, statistics: ClassStatistics, changes: list[float]
     ) -> Result:
-        counts, image = statistics.counts, self.scan.image
+        counts, image, unfit = statistics.counts, self.scan.image, statistics.unfit_share(model)
         if not counts[1:].any():
             raise InputError("nothing to segment: every voxel is masked, NaN or infinite")
         self.warnings += [f"Class {k} has no voxels." for k in np.flatnonzero(counts == 0) if k]
+        if unfit > MOST_UNFIT_SHARE:
+            self.warnings.append(f"{unfit:.1%} of the voxels fit no class.")
         labels, *rest = (replace(each, spacing=image.spacing, unit=image.unit) for each in outputs)
         means, spreads = statistics.moments(model.grey_scales)
+        flaws = {f"{name}_voxels": int(n) for name, n in zip(FLAWS, statistics.flaws, strict=True)}
         return Result(
             volume=labels,
             probability_volume=rest[0] if rest else None,
@@ -105,6 +125,8 @@ class Job:
             counts=counts,
             means=means,
             spreads=spreads,
+            unfit=unfit,
+            findings=flaws | self.findings,
             changes=changes,
             class_count=self.count.as_json() if self.count else None,
             traces=[trace.as_json() for trace in self.traces],

@@ -1,6 +1,7 @@
 """What was fitted, and its versioned JSON form."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
@@ -34,6 +35,11 @@ class GreyScale:
         return self.low + (codes - 1.0) * self.step
 
 
+def decoded(scales: Sequence[GreyScale], codes: np.ndarray) -> np.ndarray:
+    """Values for codes whose first axis is the channel."""
+    return np.stack([scale.decode(row) for scale, row in zip(scales, codes, strict=True)])
+
+
 @dataclass(frozen=True, eq=False)
 class Mixture:
     """One class's density, equation 23: J components in d channels, in the image's units."""
@@ -64,20 +70,55 @@ class Theta:
 
 
 @dataclass(frozen=True, eq=False)
+class Step:
+    """The weights of one step of the boundary stage; `kernels.boundary` has its equation."""
+
+    class_stencil: np.ndarray  # W, (4, 4, 4)
+    grey_stencils: np.ndarray  # V, and U for more than two classes, (1 or 2, 3, 3, 3)
+    carry: float
+    trust: float
+    biases: np.ndarray  # (K,)
+
+
+@dataclass(frozen=True, eq=False)
+class Boundary:
+    """The boundary stage. It sees each channel as (value - origin) / unit, within `limits`.
+
+    `blur` (voxels, z, y, x), `noise` and `simulated_error` record the scan that it learned on.
+    """
+
+    origin: np.ndarray  # (d,)
+    unit: np.ndarray  # (d,)
+    limits: np.ndarray  # (2, d)
+    centres: np.ndarray  # (K, d), each class's grey value before the blur
+    loadings: np.ndarray  # (K, d)
+    steps: tuple[Step, ...]
+    blur: np.ndarray
+    noise: np.ndarray
+    simulated_error: float
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     """Everything that decides the labels of an image.
 
     Attributes:
         grey_scales: One for each channel.
-        mixtures: One for each class, by rising mean.
+        mixtures: One for each class, by rising mean unless scribbles numbered them.
         thetas: One for each scale below the coarsest, finest first.
         sweeps: Checkerboard sweeps at each scale.
+        boundary: None under `--preset paper`.
+        stiffness: Scales the Potts coupling of `--method rjmcmc`.
+        names: What the user calls the classes.
     """
 
     grey_scales: tuple[GreyScale, ...]
     mixtures: tuple[Mixture, ...]
     thetas: tuple[Theta, ...]
     sweeps: int
+    boundary: Boundary | None = None
+    stiffness: float = 1.0
+    names: tuple[str, ...] | None = None
 
     @property
     def classes(self) -> int:
@@ -105,14 +146,18 @@ class Model:
 
     @classmethod
     def _from_json(cls, stored: dict[str, Any]) -> "Model":
+        boundary = stored["boundary"]
+        if boundary is not None:
+            steps = tuple(Step(**_with_arrays(step)) for step in boundary.pop("steps"))
+            boundary = Boundary(**_with_arrays(boundary), steps=steps)
         model = cls(
             tuple(GreyScale(**scale) for scale in stored["grey_scales"]),
-            tuple(
-                Mixture(**{name: np.array(values, float) for name, values in mixture.items()})
-                for mixture in stored["mixtures"]
-            ),
+            tuple(Mixture(**_with_arrays(mixture)) for mixture in stored["mixtures"]),
             tuple(Theta(**theta) for theta in stored["thetas"]),
             stored["sweeps"],
+            boundary,
+            float(stored["stiffness"]),
+            stored["names"] and tuple(map(str, stored["names"])),
         )
         model._check()
         return model
@@ -134,3 +179,25 @@ class Model:
             if not ((mixture.weights > 0).all() and np.isfinite(mixture.means).all()):
                 raise ValueError("a mixture's weights or means are out of range")
             np.linalg.cholesky(mixture.covariances)
+        if not 0 < len(self.thetas) < 20 or len(self.names or self.mixtures) != self.classes:
+            raise ValueError("its number of scales or of names is out of range")
+        if boundary := self.boundary:
+            by_class, grey_shapes = (self.classes, channels), ((1, 3, 3, 3), (2, 3, 3, 3))
+            agreed = [
+                boundary.origin.shape == boundary.unit.shape == (channels,),
+                boundary.limits.shape == (2, channels),
+                boundary.centres.shape == boundary.loadings.shape == by_class,
+                0 < len(boundary.steps) < 9,
+                *(step.class_stencil.shape == (4, 4, 4) for step in boundary.steps),
+                *(step.grey_stencils.shape in grey_shapes for step in boundary.steps),
+                *(step.biases.shape == (self.classes,) for step in boundary.steps),
+            ]
+            if not all(agreed):
+                raise ValueError("the boundary stage's sizes do not agree")
+
+
+def _with_arrays(stored: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: np.array(value, float) if isinstance(value, list) else float(value)
+        for name, value in stored.items()
+    }

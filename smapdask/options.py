@@ -19,6 +19,7 @@ class Options:
     classes: int | None = None
     method: str = "smap"
     preset: str = "default"
+    names: tuple[str, ...] | None = None
     whole_chain: bool = False
     probabilities: bool = False
     spacing: tuple[float, ...] | None = None
@@ -43,8 +44,10 @@ class Options:
                 )
         if self.whole_chain and (self.method != "rjmcmc" or self.classes):
             raise InputError("--whole-chain needs --method rjmcmc, and finds --classes itself")
-        if self.probabilities and self.method != "rjmcmc":
-            raise InputError("--probabilities needs --method rjmcmc")
+        if self.probabilities and self.method == "smap" and self.paper:
+            raise InputError("SMAP as published has no probabilities: leave out --preset paper")
+        if self.names is not None:
+            self._take_names(self.names)
         if self.spacing is not None:
             object.__setattr__(self, "spacing", _voxel_size(self.spacing))
 
@@ -55,6 +58,19 @@ class Options:
     @property
     def jumps_on_whole_volume(self) -> bool:
         return self.whole_chain or (self.paper and self.method == "rjmcmc" and not self.classes)
+
+    def _take_names(self, given: Any) -> None:
+        names = tuple(
+            str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)
+        )
+        if not all(names) or len(set(names)) < len(names) or not 0 < len(names) <= MOST_CLASSES:
+            raise InputError(f"names must be 1 to {MOST_CLASSES} different words, not {given!r}")
+        if self.whole_chain or self.classes not in (None, len(names)):
+            raise InputError(
+                f"there are {len(names)} names for {self.classes or 'unknown'} classes"
+            )
+        object.__setattr__(self, "names", names)
+        object.__setattr__(self, "classes", len(names))
 
     def _whole(self, name: str, least: int, most: int) -> None:
         value = getattr(self, name)

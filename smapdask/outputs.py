@@ -74,7 +74,7 @@ def store(runner: Runner, result: Result, folder: Path) -> None:
         (folder / TRACES).write_text(json.dumps(traces) + "\n")
     if result.probability_volume:
         ome_labels.write_probabilities_group(folder / PROBABILITIES, result.probability_volume)
-    ome_labels.write_labels_group(folder, levels, result.volume, result.classes)
+    ome_labels.write_labels_group(folder, levels, result.volume, result.names)
 
 
 def reopened(result: Result, folder: Path) -> Result:

@@ -25,6 +25,8 @@ class Result:
     counts: Voxels with each label 0..K.
     means: Mean value (class, channel) of each class's voxels; NaN if it has none.
     spreads: Their standard deviation.
+    unfit: The share of the valid voxels that are far from every class.
+    findings: Counts of flawed voxels, and any shading, drift or cylinder that was found.
     changes: How far each pass over the volume moved the class means; 1 or less is converged.
     class_count: The evidence for the number of classes, if it was inferred.
     traces: For each chain of the sampler: k, the class parameters and the acceptance rates.
@@ -38,6 +40,8 @@ class Result:
     counts: np.ndarray
     means: np.ndarray
     spreads: np.ndarray
+    unfit: float
+    findings: dict[str, Any]
     changes: list[float]
     class_count: dict[str, Any] | None
     traces: list[dict[str, Any]]
@@ -60,6 +64,10 @@ class Result:
         return self.model.classes
 
     @property
+    def names(self) -> tuple[str, ...]:
+        return self.model.names or tuple(f"class {k + 1}" for k in range(self.classes))
+
+    @property
     def fractions(self) -> list[float]:
         """Each class's share of the valid voxels."""
         return (self.counts[1:] / self.counts[1:].sum()).tolist()
@@ -72,11 +80,15 @@ class Result:
             "spacing": self.volume.spacing,
             "unit": self.volume.unit,
             "classes": self.classes,
+            "names": self.names,
             "fractions": self.fractions,
             "voxels": self.counts[1:].tolist(),
             "excluded_voxels": int(self.counts[0]),
             "means": _or_null(self.means),
             "spreads": _or_null(self.spreads),
+            "unfit": self.unfit,
+            "findings": self.findings,
+            "converged": self.changes[-1] <= 1 if self.changes else None,
             "changes": self.changes,
             "class_count": self.class_count,
             "warnings": self.warnings,

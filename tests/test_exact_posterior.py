@@ -23,8 +23,8 @@ CUBE = np.array([[[[37, 41], [44, 55]], [[47, 59], [61, 57]]]])
 # Code 0 is a masked voxel.
 TWO_CHANNELS = np.array([[[[39, 42, 56], [0, 52, 60]]], [[[55, 51, 40], [0, 48, 45]]]])
 # A prior and steps of one size, so that the paper's random walks mix in a short run.
-KAPPA, A, B = 0.3, 3.0, 0.012
-MOVES = {"default": DefaultMoves(), "paper": PaperMoves(grey_level=0.04)}
+KAPPA, A, B = 1.0, 3.0, 0.012
+MOVES = {"default": DefaultMoves(), "paper": PaperMoves(grey_level=0.045)}
 ITERATIONS = {"default": 6000, "paper": 24000}  # the paper's jumps are accepted far less often
 MOST_CLASSES, PENALTY, BATCHES = 3, 0.02, 30
 

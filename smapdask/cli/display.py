@@ -16,6 +16,15 @@ if TYPE_CHECKING:
     from smapdask.result import Result
 
 LOG_SECONDS = 30
+FINDINGS = {
+    "non_finite_voxels": "  NaN or infinite: {:,}",
+    "padding_voxels": "  padding of one exact value: {:,}",
+    "cylinder": "  outside a cylinder of radius {0[radius]:.1f} voxels",
+    "saturated_voxels": "Saturated: {:,} voxels",
+    "hot_voxels": "Hot pixels, replaced by their neighbours' median: {:,}",
+    "drift": "Drift from slice to slice, corrected: {:.1%} of the grey range",
+    "shading": "Shading, corrected: {:.1%} of the grey range",
+}
 
 
 def _console(stderr: bool = False) -> Console:
@@ -75,14 +84,18 @@ def print_classes(result: "Result") -> None:
     table = Table(box=box.SIMPLE_HEAD)
     for heading in ("Class", "Fraction", "Voxels", "Mean", "Spread"):
         table.add_column(heading, justify="right", overflow="fold")
-    rows = zip(result.fractions, result.counts[1:], result.means, result.spreads, strict=True)
-    for label, (fraction, voxels, mean, spread) in enumerate(rows, start=1):
-        table.add_row(
-            str(label), f"{fraction:.3%}", f"{voxels:,}", _numbers(mean), _numbers(spread)
-        )
+    columns = result.fractions, result.counts[1:], result.means, result.spreads
+    for index, (fraction, voxels, mean, spread) in enumerate(zip(*columns, strict=True)):
+        name = f"{index + 1} {result.names[index]}" if result.model.names else str(index + 1)
+        table.add_row(name, f"{fraction:.3%}", f"{voxels:,}", _numbers(mean), _numbers(spread))
     _console().print(table)
     if result.counts[0]:
         print(f"Left out, with label 0: {result.counts[0]:,} voxels")
+    for key, line in FINDINGS.items():
+        if result.findings.get(key):
+            print(line.format(result.findings[key]))
+    if result.unfit >= 0.0005:
+        print(f"Voxels that fit no class: {result.unfit:.2%}")
     print(f"Written to {result.path}")
 
 

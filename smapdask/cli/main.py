@@ -52,7 +52,9 @@ def build_parser() -> Parser:
     segment.add_argument("--overwrite", action="store_true", help="replace an earlier result")
     add = segment.add_argument_group("phases").add_argument
     add("--classes", type=int, metavar="K", help="number of phases; default: inferred")
-    add("--mask", metavar="FILE", help="voxels to segment; non-zero includes")
+    add("--mask", metavar="FILE|cylinder", help="voxels to segment; non-zero includes")
+    add("--scribbles", metavar="FILE", help="sparse labels 1..K that fix what each class is")
+    add("--names", metavar="A,B", help="a name for each class, from dark to bright")
     add("--model", metavar="FILE", help="apply a saved model instead of fitting one")
     add("--method", choices=METHODS, default=Options.method, help="the engine that labels")
     add("--preset", choices=PRESETS, default=Options.preset, help="paper: the method as published")

@@ -64,13 +64,18 @@ def class_colour(label: int) -> list[int]:
     return [round(255 * value) for value in colorsys.hsv_to_rgb(label * 0.618 % 1, 0.6, 0.85)]
 
 
-def write_labels_group(folder: Path, levels: list[Level], labels: Volume, classes: int) -> None:
+def write_labels_group(
+    folder: Path, levels: list[Level], labels: Volume, names: tuple[str, ...]
+) -> None:
     """The root metadata. It is written last: without it the folder is no image."""
     colours = [
         {"label-value": label, "rgba": [*class_colour(label), 255]}
-        for label in range(1, classes + 1)
+        for label in range(1, len(names) + 1)
     ]
-    ome = _multiscales("phases", levels, labels) | {"image-label": {"colors": colours}}
+    properties = [{"label-value": label, "name": name} for label, name in enumerate(names, start=1)]
+    ome = _multiscales("phases", levels, labels) | {
+        "image-label": {"colors": colours, "properties": properties}
+    }
     _write_group(folder, {"ome": ome, "smapdask": {"version": RESULT_VERSION}})
 
 

@@ -50,7 +50,10 @@ class Runner:
         thinnest = max(thinnest, THINNEST_BLOCK)
         voxels = BLOCK_VOXELS // math.ceil(voxel_bytes / 4)
         while True:
-            z, y, x = (max(edge, 32) for edge in compact_shape(shape, voxels))
+            z, y, x = (
+                max(edge, 32, 1 << (thinnest - 1).bit_length())
+                for edge in compact_shape(shape, voxels)
+            )
             grid = Grid(shape, (z, y, x), thinnest)
             if len(grid) >= self.workers or voxels <= SMALLEST_BLOCK_VOXELS:
                 return grid

@@ -1,66 +1,121 @@
 """Fits a model on the sample, so that the first pass over the volume is usually the last."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
-from smapdask.errors import InputError
 from smapdask.geometry import Level
-from smapdask.model import GreyScale, Mixture, Model, Theta
+from smapdask.model import Mixture, Model
+from smapdask.options import Options
 from smapdask.runtime.runner import Runner
-from smapdask.stages.refine import by_rising_mean, refine
+from smapdask.stages.boundary.self_calibration import TRAINING_SITES, Engine, SelfCalibration
+from smapdask.stages.first_model import Start
+from smapdask.stages.refine import refine
+from smapdask.stages.rjmcmc.marginals import label_by_marginals
+from smapdask.stages.rjmcmc.whole_volume import chain_from_model
 from smapdask.stages.samples import EncodedSample
-from smapdask.stages.start import first_labels
+from smapdask.stages.scan import Scan
+from smapdask.stages.smap import smap_pass
+from smapdask.stages.statistics import ClassStatistics
 from smapdask.volume import Volume
 
-SWEEPS = 2
 MOST_PASSES = 20
 PAPER_THETA_ROUNDS = 6  # the report's I
-MILD_THETA = Theta(3.0, 0.3, 1.0)
+FIRST_PASSES = 3
+STIFFNESSES = (1.0, 1.4)
 
 
-def start_thetas(scales: int, paper: bool) -> tuple[Theta, ...]:
-    """Step 1 of the report, or values nearer to where the estimates usually end."""
-    return tuple(Theta(5.0 ** (1 - n), 4.0, 2.0) if paper else MILD_THETA for n in range(scales))
+def calibrate(sample: EncodedSample, start: Start, options: Options) -> Model:
+    model, level = start.model, sample.level
+    if start.is_exact:
+        return model
+    if options.paper:
+        scan, labels = Scan(sample.volume, is_encoded=True), [_new_labels(level)]
+        keep_order = sample.scribbles is not None
+        return refine(
+            Runner(), scan, model, labels, MOST_PASSES, PAPER_THETA_ROUNDS, keep_order
+        ).model
+    if _has_a_divided_class(model):
+        return _first_labels(sample, model, refit=False)[1]
+    labels, model = _first_labels(sample, model, refit=True, pool=not start.by_spread)
+    calibration, smap = SelfCalibration(sample, model, labels, options.seed), partial(_smap, level)
+    *early, last = TRAINING_SITES
+    for index, sites in enumerate(early):
+        calibration.round(smap, sites, partial(_best_depth, smap) if index == 1 else None)
+    if options.method == "rjmcmc":
+        sampler = partial(_marginals, level, options.seed)
+        calibration.round(sampler, last, partial(_best_stiffness, sampler))
+    else:
+        calibration.round(smap, last)
+    calibration.refit_mixtures()
+    return calibration.model
 
 
-def first_model(sample: EncodedSample, classes: int, thetas: tuple[Theta, ...]) -> Model:
-    """One Gaussian a class, from the start's labels."""
-    codes, grey_scales = sample.codes, sample.scales
-    groups = _one_group_a_value(codes, sample.valid, classes)
-    if groups is None:
-        labels = first_labels(codes, sample.level, classes)
-        groups = [codes[:, labels == label] for label in range(1, labels.max() + 1)]
-    if len(groups) < classes:
-        raise InputError(f"cannot find {classes} classes: the image has at most {len(groups)}")
-    mixtures = by_rising_mean([_gaussian(group, grey_scales) for group in groups])
-    return Model(grey_scales, mixtures, thetas, SWEEPS)
+def _first_labels(
+    sample: EncodedSample, model: Model, refit: bool, pool: bool = False
+) -> tuple[np.ndarray, Model]:
+    """A wide class would swallow the blurred edges of a narrow one, unless their spreads are pooled."""
+    for _ in range(FIRST_PASSES):
+        if pool:
+            pooled = np.mean([mixture.covariance for mixture in model.mixtures], axis=0)[None]
+            alike = (Mixture(np.ones(1), mixture.mean[None], pooled) for mixture in model.mixtures)
+            model = replace(model, mixtures=tuple(alike))
+        labels, model, statistics = _smap_pass(sample.level, model, sample.codes)
+        if refit:
+            model = replace(model, mixtures=statistics.refitted(model, 1))
+    return labels, model
 
 
-def calibrate(sample: EncodedSample, model: Model, paper: bool) -> Model:
-    levels: list[Level] = [sample.level]
-    for _ in model.thetas:
-        levels.append(levels[-1].coarser())
-    labels = Volume(np.empty(sample.level.shape, np.uint8), "zyx")
-    rounds = PAPER_THETA_ROUNDS if paper else 1
-    return refine(Runner(), sample.scan, levels, model, labels, MOST_PASSES, rounds, True).model
+def _has_a_divided_class(model: Model) -> bool:
+    """Scribbles can join a dark and a bright phase. Such a class has no one grey to simulate."""
+    for mixture in model.mixtures:
+        main = mixture.weights > 0.1
+        reach = np.sqrt(mixture.covariances[main].diagonal(0, 1, 2)).max(axis=0)
+        if (np.ptp(mixture.means[main], axis=0) > 3 * reach).any():
+            return True
+    return False
 
 
-def _one_group_a_value(
-    codes: np.ndarray, valid: np.ndarray, classes: int
-) -> list[np.ndarray] | None:
-    """For an image of no more values than classes, such as one that is already segmented."""
-    if max(np.count_nonzero(np.bincount(channel[valid])) for channel in codes) > classes:
-        return None
-    keys = codes[:, valid].T.copy().view(f"V{2 * len(codes)}")
-    distinct = np.unique(keys).view(np.uint16).reshape(-1, len(codes))
-    if len(distinct) < classes:
-        raise InputError(
-            f"cannot find {classes} classes: the image has only {len(distinct)} distinct values"
-        )
-    return list(distinct[:, :, None]) if len(distinct) == classes else None
+def _new_labels(level: Level) -> Volume:
+    return Volume(np.empty(level.shape, np.uint8), "zyx")
 
 
-def _gaussian(codes: np.ndarray, scales: tuple[GreyScale, ...]) -> Mixture:
-    values = np.stack([scale.decode(row) for scale, row in zip(scales, codes, strict=True)])
-    floor = np.diag([scale.least_spread**2 for scale in scales])
-    covariance = np.atleast_2d(np.cov(values, bias=True)) + floor
-    return Mixture(np.ones(1), values.mean(axis=1)[None], covariance[None])
+def _smap_pass(
+    level: Level, model: Model, codes: np.ndarray
+) -> tuple[np.ndarray, Model, ClassStatistics]:
+    scan, labels = Scan(Volume(codes, "czyx", level.spacing), is_encoded=True), _new_labels(level)
+    statistics, thetas = smap_pass(Runner(), scan, replace(model, boundary=None), [labels])
+    return labels.array, replace(model, thetas=thetas), statistics
+
+
+def _smap(level: Level, model: Model, codes: np.ndarray) -> tuple[np.ndarray, Model]:
+    return _smap_pass(level, model, codes)[:2]
+
+
+def _marginals(
+    level: Level, seed: int, model: Model, codes: np.ndarray
+) -> tuple[np.ndarray, Model]:
+    scan, labels = Scan(Volume(codes, "czyx", level.spacing), is_encoded=True), _new_labels(level)
+    bare = replace(model, boundary=None)
+    chain = chain_from_model(Runner(), scan, bare, False, seed)
+    label_by_marginals(chain, scan, bare, [labels], refit=True, keep_order=True)
+    return labels.array, model
+
+
+def _fewest_errors(
+    engine: Engine, models: list[Model], codes: np.ndarray, truth: np.ndarray
+) -> Model:
+    return min(models, key=lambda model: np.count_nonzero(engine(model, codes)[0] != truth))
+
+
+def _best_depth(engine: Engine, model: Model, codes: np.ndarray, truth: np.ndarray) -> Model:
+    """Coarse scales average noise away, but erase what is thinner than their sites."""
+    depths = sorted({1, len(model.thetas)})
+    return _fewest_errors(
+        engine, [replace(model, thetas=model.thetas[:n]) for n in depths], codes, truth
+    )
+
+
+def _best_stiffness(engine: Engine, model: Model, codes: np.ndarray, truth: np.ndarray) -> Model:
+    return _fewest_errors(engine, [replace(model, stiffness=s) for s in STIFFNESSES], codes, truth)

@@ -58,7 +58,7 @@ class Count:
 
 
 def infer_count(runner: Runner, sample: EncodedSample, seed: int) -> Count:
-    candidates = candidate_phases(sample.codes, sample.level)
+    candidates = candidate_phases(sample)
     run = partial(_run_chain, sample, candidates, seed)
     votes, traces = zip(*runner.on_threads().map(run, range(CHAINS)), strict=True)
     return Count(int(candidates.max()), list(votes), list(traces))

@@ -19,6 +19,7 @@ class Features(NamedTuple):
     Attributes:
         sites: Their flat indices.
         means: (channels, n), in units of each channel's noise.
+        noises: That noise, in codes.
         log_spread: (n,).
         flatness: (n,), 1 for the half that are least like an edge, and 2 for the flattest 15%.
         independence: What one of them is worth in independent draws, at most 1.
@@ -26,9 +27,14 @@ class Features(NamedTuple):
 
     sites: np.ndarray
     means: np.ndarray
+    noises: np.ndarray
     log_spread: np.ndarray
     flatness: np.ndarray
     independence: float
+
+    @property
+    def mean_codes(self) -> np.ndarray:
+        return self.means * self.noises[:, None].astype(float)
 
 
 def local_features(codes: np.ndarray, level: Level, sigma: float) -> Features:
@@ -41,11 +47,12 @@ def local_features(codes: np.ndarray, level: Level, sigma: float) -> Features:
         _Smoother(valid, level, sigma),
         _Smoother(valid, level, max(sigma, SPREAD_SIGMA)),
     )
-    means, spread, slope = [], np.zeros(len(sites)), np.zeros(len(sites))
+    means, noises, spread, slope = [], [], np.zeros(len(sites)), np.zeros(len(sites))
     for channel in codes:
         mean = smooth(channel)
         roughness = widely(np.abs(channel - mean) * valid).reshape(-1)[sites] + 0.25
         noise = np.median(roughness)
+        noises.append(noise)
         means.append(mean.reshape(-1)[sites] / noise)
         spread += (roughness / noise) ** 2
         slope += _squared_gradient(mean, valid, sites) / noise**2
@@ -56,7 +63,9 @@ def local_features(codes: np.ndarray, level: Level, sigma: float) -> Features:
     footprint = math.prod(max(2 * sigma * closeness, 1) for closeness in level.closeness)
     # Where even the usual voxel lies on a slope, the noise is smooth and its draws are fewer.
     independence = min(period / (footprint * max(usual, 1) ** 1.5), 1)
-    return Features(sites, np.array(means), np.log(spread) / 2, flatness, independence)
+    return Features(
+        sites, np.array(means), np.array(noises), np.log(spread) / 2, flatness, independence
+    )
 
 
 class _Smoother:

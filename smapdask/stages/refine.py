@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from smapdask.geometry import Level
 from smapdask.model import Mixture, Model
 from smapdask.runtime.runner import Runner
 from smapdask.stages.scan import Scan
@@ -36,30 +35,30 @@ class Refined:
 def refine(
     runner: Runner,
     scan: Scan,
-    levels: list[Level],
     model: Model,
-    labels: Volume,
+    outputs: Sequence[Volume],
     most_passes: int,
     theta_rounds: int = 1,
-    settle_theta: bool = False,
+    keep_order: bool = False,
 ) -> Refined:
-    """Label the scan again and again. `settle_theta` also waits for the finest scale's theta."""
+    """Label the scan again and again. With several `theta_rounds`, wait for theta to settle too."""
     changes: list[float] = []
     while True:
-        statistics, thetas = smap_pass(runner, scan, levels, model, labels, theta_rounds)
-        fitted = statistics.mixtures(model.grey_scales)
-        mixtures = [new or old for new, old in zip(fitted, model.mixtures, strict=True)]
-        changes.append(mean_change(model, mixtures))
-        settled = not settle_theta or theta_change(model.thetas[0], thetas[0]) < THETA_TOLERANCE
+        statistics, thetas = smap_pass(runner, scan, model, outputs, theta_rounds)
+        changes.append(mean_change(model, statistics))
+        settled = theta_rounds == 1 or theta_change(model.thetas[0], thetas[0]) < THETA_TOLERANCE
         if (changes[-1] <= 1 and settled) or len(changes) == most_passes:
             return Refined(model, statistics, changes)
-        model = replace(model, mixtures=by_rising_mean(mixtures), thetas=thetas)
+        mixtures = statistics.refitted(model)
+        mixtures = mixtures if keep_order else by_rising_mean(mixtures)
+        model = replace(model, mixtures=mixtures, thetas=thetas)
 
 
-def mean_change(model: Model, mixtures: Sequence[Mixture]) -> float:
+def mean_change(model: Model, statistics: ClassStatistics) -> float:
     """Equation 25, on each class's overall mean, since its components come and go."""
     spans = np.array([scale.span for scale in model.grey_scales])
-    shifts = [new.mean - old.mean for new, old in zip(mixtures, model.mixtures, strict=True)]
+    means = statistics.moments(model.grey_scales)[0]
+    shifts = np.nan_to_num(means - [mixture.mean for mixture in model.mixtures])
     return float(GREY_LEVELS * np.abs(shifts / spans).max(axis=1).sum())
 
 

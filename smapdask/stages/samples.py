@@ -1,8 +1,9 @@
 """Sample tiles, spread over the volume by position and never by chunk."""
 
 import math
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,103 +13,170 @@ from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import BLOCK_VOXELS, Runner
-from smapdask.stages.scan import Scan, fit_grey_scale, grey_codes, valid_voxels
+from smapdask.stages.features import Features, local_features
+from smapdask.stages.grey_scale import fit_grey_scale
+from smapdask.stages.scan import Encoder, Scan
+from smapdask.stages.smap import deepest_pyramid
 from smapdask.volume import Volume
 
 TILES = 64
 TILE_VOXELS = 32**3
+MOST_SATURATED_SHARE = 0.03  # more than this is a phase, however clipped
 # Powers of 1/g, where g^4 = g + 1: their multiples fill a cube more evenly than random points.
 EVEN_STEPS = 1.2207440846057596 ** -np.arange(1.0, 4.0)
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Tiles side by side along y, with invalid voxels between them. A small volume is one tile.
+class Mosaic:
+    """Tiles side by side along y, with no data between them. A small volume is one tile.
 
     Attributes:
-        values: (c, z, y, x).
-        valid: (z, y, x).
+        boxes: Where the tiles are in the volume.
+        places: Where they are in the mosaic.
     """
 
-    values: np.ndarray
-    valid: np.ndarray
+    boxes: list[Box]
+    places: list[Box]
     level: Level
 
-    def encoded(self) -> "EncodedSample":
-        scales = tuple(fit_grey_scale(channel[self.valid]) for channel in self.values)
-        codes = grey_codes(
-            scales, Patch(self.values, (0, 0, 0)), Patch(self.valid[None], (0, 0, 0))
-        )
-        return EncodedSample(self.values, self.valid, self.level, scales, codes)
+    def assembled(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
+        whole = np.zeros((*tiles[0].shape[:-3], *self.level.shape), tiles[0].dtype)
+        for place, tile in zip(self.places, tiles, strict=True):
+            whole[..., *place.slices()] = tile
+        return whole
 
-    @property
-    def is_constant(self) -> bool:
-        return not any(np.ptp(channel[self.valid].astype(float)) for channel in self.values)
+    def volume_sites(self, flat: np.ndarray) -> np.ndarray:
+        """Coordinates (3, n) in the volume, for flat indices into the mosaic."""
+        sites = np.array(np.unravel_index(flat, self.level.shape))
+        starts = np.array([place.start for place in self.places])
+        tile = starts[:, 1].searchsorted(sites[1], "right") - 1
+        return sites + (np.array([box.start for box in self.boxes]) - starts)[tile].T
 
 
 @dataclass(frozen=True)
-class EncodedSample(Sample):
+class EncodedSample(Mosaic):
+    """Attributes:
+    saturated: Whether saturated voxels were left out.
+    """
+
     scales: tuple[GreyScale, ...]
     codes: np.ndarray
+    scribbles: np.ndarray | None
+    saturated: bool
+    _features: dict[float, Features] = field(default_factory=dict)
+
+    @cached_property
+    def valid(self) -> np.ndarray:
+        return self.codes[0] != 0
 
     @property
     def volume(self) -> Volume:
-        """The codes."""
         return Volume(self.codes, "czyx", self.level.spacing)
 
-    @property
-    def scan(self) -> Scan:
-        mask = None if self.valid.all() else Volume(self.valid, "zyx")
-        return Scan(Volume(self.values, "czyx"), mask)
+    def features(self, sigma: float) -> Features:
+        if sigma not in self._features:
+            self._features[sigma] = local_features(self.codes, self.level, sigma)
+        return self._features[sigma]
 
 
-def draw_sample(runner: Runner, scan: Scan, gap: int, seed: int) -> Sample:
-    """Tiles start at multiples of `gap` in the sample, and are at least `gap` apart."""
+@dataclass(frozen=True)
+class Sample(Mosaic):
+    """Attributes:
+    patches: For each tile, what `Scan.reads` names.
+    """
+
+    patches: list[list[Patch]]
+
+    def cleaned(self, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+        """Values (c, z, y, x) and which are valid."""
+        values, valid = zip(
+            *(_cleaned(scan.encoder(), *tile) for tile in self.patches), strict=True
+        )
+        return self.assembled(values), self.assembled(valid)
+
+    def encoded(
+        self, scan: Scan, scales: tuple[GreyScale, ...] = (), without_saturated: bool = False
+    ) -> EncodedSample:
+        values, valid = self.cleaned(scan)
+        saturated = scan.corrections.outliers.saturated(values) & valid
+        without_saturated &= bool(0 < saturated.sum() < MOST_SATURATED_SHARE * valid.sum())
+        valid = valid & ~saturated if without_saturated else valid
+        scales = scales or tuple(fit_grey_scale(channel[valid]) for channel in values)
+        encoder = scan.encoder(scales)
+        blocks = [encoder(box, *tile) for box, tile in zip(self.boxes, self.patches, strict=True)]
+        codes = self.assembled([block.codes for block in blocks]) * valid
+        marks = [block.scribbles for block in blocks if block.scribbles is not None]
+        scribbles = self.assembled(marks).astype(np.uint8) * valid if marks else None
+        return EncodedSample(
+            self.boxes, self.places, self.level, scales, codes, scribbles, without_saturated
+        )
+
+
+def tile_shape(shape: Triple) -> Triple:
+    return compact_shape(shape, TILE_VOXELS)
+
+
+def tile_box(index: Sequence[int] | np.ndarray, shape: Triple) -> Box:
+    tile = tile_shape(shape)
+    return Box.at(triple(np.multiply(index, tile)), tile).grown(0, shape)
+
+
+def draw_sample(runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box] = ()) -> Sample:
+    """The `wanted` tiles are among those drawn."""
     shape = scan.image.shape
-    if math.prod(shape) <= TILES * TILE_VOXELS:
-        sample = _mosaic(runner, scan, [Box.whole(shape)], gap)
-    else:
-        tile = compact_shape(shape, TILE_VOXELS)
-        sample = _mosaic(runner, scan, _boxes(_even_tiles(shape, tile, seed), tile, shape), gap)
-        if sample.valid.sum() < TILES * TILE_VOXELS / 4 or sample.is_constant:
-            found = _occupied_tiles(runner, scan, tile, seed)
-            sample = _mosaic(runner, scan, _boxes(found, tile, shape), gap)
-    if not sample.valid.any():
+
+    def read(tiles: Callable[[], list[Triple]]) -> tuple[Sample, np.ndarray]:
+        boxes = [Box.whole(shape)]
+        if math.prod(shape) > TILES * TILE_VOXELS:
+            boxes = [*wanted, *(tile_box(index, shape) for index in tiles())]
+        sample = _read_tiles(runner, scan, sorted(list(dict.fromkeys(boxes))[:TILES]))
+        values, valid = sample.cleaned(scan)
+        return sample, np.array([channel[valid] for channel in values])
+
+    sample, seen = read(partial(_even_tiles, shape, seed))
+    if len(sample.boxes) > 1 and (seen.shape[1] < TILES * TILE_VOXELS / 4 or _is_constant(seen)):
+        sample, seen = read(partial(_occupied_tiles, runner, scan, seed))
+    if not seen.size:
         cause = "the mask is empty, or all under it is" if scan.mask else "every voxel is"
         raise InputError(f"nothing to segment: {cause} NaN or infinite")
-    if sample.is_constant:
-        value = ", ".join(f"{value:g}" for value in sample.values[:, sample.valid][:, 0])
+    if _is_constant(seen):
+        value = ", ".join(f"{value:g}" for value in seen[:, 0])
         raise InputError(f"nothing to segment: the image is constant (every voxel is {value})")
     return sample
 
 
-def _even_tiles(shape: Triple, tile: Triple, seed: int) -> list[Triple]:
+def _is_constant(values: np.ndarray) -> bool:
+    return bool((values == values[:, :1]).all())
+
+
+def _cleaned(encoder: Encoder, *patches: Patch) -> tuple[np.ndarray, np.ndarray]:
+    values, valid, _ = encoder.cleaned(*patches)
+    if valid is None:
+        return values, np.ones(values.shape[1:], bool)
+    return np.where(valid, values, values.dtype.type(0)), valid
+
+
+def _even_tiles(shape: Triple, seed: int) -> list[Triple]:
     points = np.random.default_rng(seed).random(3) + np.arange(8 * TILES)[:, None] * EVEN_STEPS
-    tiles = (points % 1 * shape) // tile
-    return list(dict.fromkeys(map(triple, tiles)))[:TILES]
+    return list(map(triple, (points % 1 * shape) // tile_shape(shape)))
 
 
-def _boxes(tiles: list[Triple], tile: Triple, shape: Triple) -> list[Box]:
-    starts = (triple(np.multiply(index, tile)) for index in sorted(tiles))
-    return [Box.at(start, tile).grown(0, shape) for start in starts]
+def _read_tile(volumes: list[Volume], box: Box) -> list[Patch]:
+    # A copy, or each tile would keep alive the whole chunk that it was cut from.
+    return [Patch(volume.read(box).copy(), box.start) for volume in volumes]
 
 
-def _read(scan: Scan, box: Box) -> tuple[np.ndarray, np.ndarray]:
-    values = scan.image.read(box)
-    return values, valid_voxels(values, scan.mask.read(box) if scan.mask else None)
-
-
-def _mosaic(runner: Runner, scan: Scan, boxes: list[Box], gap: int) -> Sample:
+def _read_tiles(runner: Runner, scan: Scan, boxes: list[Box]) -> Sample:
+    finest = scan.image.level
+    # A gap of one coarsest site keeps the tiles apart at every scale.
+    levels = finest.pyramid(deepest_pyramid(finest))[:-1]
+    gap = max(math.prod(level.factors[1] for level in levels), 8)
     depth, height, width = np.max([box.shape for box in boxes], axis=0).tolist()
     pitch = (math.ceil(height / gap) + 1) * gap
-    shape = depth, pitch * (len(boxes) - 1) + height, width
-    values = np.zeros((scan.image.channels, *shape), scan.image.dtype)
-    valid = np.zeros(shape, bool)
-    for index, (tile, tile_valid) in enumerate(runner.map(partial(_read, scan), boxes)):
-        place = Box.at((0, index * pitch, 0), tile_valid.shape).slices()
-        np.copyto(values[:, *place], tile, where=tile_valid)
-        valid[place] = tile_valid
-    return Sample(values, valid, Level(shape, scan.image.level.spacing))
+    places = [Box.at((0, index * pitch, 0), box.shape) for index, box in enumerate(boxes)]
+    level = Level((depth, pitch * (len(boxes) - 1) + height, width), finest.spacing)
+    patches = runner.map(partial(_read_tile, [read.volume for read in scan.reads()]), boxes)
+    return Sample(boxes, places, level, patches)
 
 
 @dataclass(frozen=True)
@@ -121,26 +189,35 @@ class _Lottery:
         return _Lottery(sorted(self.tickets + other.tickets)[:TILES])
 
 
-def _occupied_tiles(runner: Runner, scan: Scan, tile: Triple, seed: int) -> list[Triple]:
+def survey_grid(shape: Triple) -> Grid:
+    """Blocks of whole tiles, whatever the user's chunks."""
+    return Grid(
+        shape, triple(np.maximum(compact_shape(shape, BLOCK_VOXELS // 2), tile_shape(shape)))
+    )
+
+
+def _occupied_tiles(runner: Runner, scan: Scan, seed: int) -> list[Triple]:
     """Look at the whole volume, for when the subject fills little of it."""
-    block = triple(np.maximum(compact_shape(scan.image.shape, BLOCK_VOXELS // 2), tile))
-    grid, function = Grid(scan.image.shape, block), partial(_draw_tickets, tile, seed)
-    lottery = runner.map_blocks("Finding the subject", function, grid, scan.reads())
+    function = partial(_draw_tickets, scan.encoder(), seed)
+    reads = [read._replace(halo=0) for read in scan.reads()]
+    lottery = runner.map_blocks(
+        "Finding the subject", function, survey_grid(scan.image.shape), reads
+    )
     return [index for _, index in lottery.tickets] or [(0, 0, 0)]
 
 
 def _draw_tickets(
-    tile: Triple, seed: int, core: Box, image: Patch, mask: Patch | None = None
+    encoder: Encoder, seed: int, core: Box, *source: Patch
 ) -> tuple[list[np.ndarray], _Lottery]:
-    valid = valid_voxels(image.values, mask.values if mask else None)
+    (image, valid), tile = _cleaned(encoder, *source), tile_shape(encoder.whole)
     counts = shrunk(core.shape, tile)
     waits = np.random.default_rng([seed, *core.start]).exponential(size=counts)
     tickets = []
     for index in np.ndindex(counts):
         place = Box.at(triple(np.multiply(index, tile)), tile).slices()
-        values = image.values[:, *place][:, valid[place]]
+        values = image[:, *place][:, valid[place]]
         if values.size:
-            weight = values.shape[1] if (values != values[:, :1]).any() else 1e-3
+            weight = 1e-3 if _is_constant(values) else values.shape[1]
             position = triple(np.add(index, shrunk(core.start, tile)))
             tickets.append((float(waits[index] / weight), position))
     return [], _Lottery(sorted(tickets)[:TILES])

@@ -1,73 +1,117 @@
-"""An image with its mask, and how its blocks become grey codes."""
+"""An image with its mask, scribbles and corrections, and how its blocks become grey codes."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from smapdask.errors import InputError
+from smapdask.geometry import Box, Triple
 from smapdask.kernels.grey import encode
+from smapdask.kernels.jit import plain
 from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch, Read
+from smapdask.stages.corrections.outliers import Outliers
+from smapdask.stages.corrections.padding import Padding
+from smapdask.stages.corrections.uneven import Uneven
 from smapdask.volume import Volume
 
-MOST_LEVELS = 16383  # tables of this many codes stay in the L2 cache
-OUTLIER_SPANS = 8  # how far beyond the bulk of the values the codes reach
+FLAWS = ("non_finite", "padding", "saturated", "hot")
 
 
-class Scan(NamedTuple):
+@dataclass(frozen=True)
+class Corrections:
+    """What was found wrong with this scan. It is no part of the model."""
+
+    padding: Padding | None = None
+    outliers: Outliers = field(default_factory=Outliers)
+    uneven: Uneven | None = None
+
+    @property
+    def halo(self) -> int:
+        return (self.padding.halo if self.padding else 0) + self.outliers.halo
+
+
+class Block(NamedTuple):
+    """Attributes:
+    codes: (c, z, y, x); 0 in every channel where a voxel is not valid.
+    flaws: How many voxels of the core have each of FLAWS.
+    """
+
+    codes: np.ndarray
+    origin: Triple
+    scribbles: np.ndarray | None = None
+    flaws: np.ndarray = np.zeros(len(FLAWS), int)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """`is_encoded` marks an image that holds finished grey codes."""
+
     image: Volume
     mask: Volume | None = None
+    scribbles: Volume | None = None
+    corrections: Corrections = field(default_factory=Corrections)
+    is_encoded: bool = False
 
     def reads(self, halo: int = 0) -> list[Read]:
-        return [Read(volume, halo) for volume in self if volume is not None]
+        volumes = self.image, self.mask, self.scribbles
+        return [Read(volume, halo + self.corrections.halo) for volume in volumes if volume]
+
+    def encoder(self, scales: tuple[GreyScale, ...] = ()) -> "Encoder":
+        flags = self.mask is not None, self.scribbles is not None, self.is_encoded
+        return Encoder(scales, self.corrections, self.image.shape, *flags)
 
 
-def valid_voxels(values: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-    """(z, y, x) booleans: finite in every channel, and inside the mask."""
-    valid = np.isfinite(values).all(axis=0)
-    return valid if mask is None else valid & inside(mask)
+@dataclass(frozen=True)
+class Encoder:
+    """Turns the patches of `Scan.reads` into a `Block`. It holds no volume, so it travels light."""
+
+    scales: tuple[GreyScale, ...]
+    corrections: Corrections
+    whole: Triple
+    has_mask: bool
+    has_scribbles: bool
+    is_encoded: bool
+
+    def __call__(self, box: Box, *patches: Patch, core: Box | None = None) -> Block:
+        """The codes of `box`. Flaws and scribbles are those of the `core`, if one is given."""
+        origin, inner = patches[0].origin, (core or box).slices(patches[0].origin)
+        scribbles = patches[-1].values[0][inner] if self.has_scribbles else None
+        if self.is_encoded:
+            return Block(plain(patches[0].values[:, *box.slices(origin)]), box.start, scribbles)
+        values, valid, flawed = self.cleaned(*patches)
+        crop, codes = box.slices(origin), np.empty((len(values), *box.shape), np.uint16)
+        for scale, channel, target in zip(self.scales, values, codes, strict=True):
+            encode(channel[crop], scale.low, scale.step, scale.levels, target)
+        if valid is not None:
+            codes *= valid[crop]
+        if self.corrections.uneven:
+            self.corrections.uneven.flatten(codes, self.scales, box, self.whole)
+        counts = [
+            np.count_nonzero(flawed[name][inner]) if core and name in flawed else 0
+            for name in FLAWS
+        ]
+        return Block(codes, box.start, scribbles, np.array(counts))
+
+    def cleaned(
+        self, *patches: Patch
+    ) -> tuple[np.ndarray, np.ndarray | None, dict[str, np.ndarray]]:
+        """The values without hot pixels, which are valid (None for all), and where the flaws are."""
+        values, flawed = patches[0].values, {}
+        valid = inside(patches[1].values) if self.has_mask else None
+
+        def exclude(name: str, where: np.ndarray) -> np.ndarray:
+            flawed[name] = where if valid is None else where & valid
+            return ~where if valid is None else valid & ~where
+
+        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+            valid = exclude("non_finite", ~finite.all(axis=0))
+        if self.corrections.padding:
+            valid = exclude("padding", self.corrections.padding.where(values))
+        values, outliers = self.corrections.outliers.cleaned(values, valid, self.whole)
+        return values, valid, flawed | outliers
 
 
 def inside(mask: np.ndarray) -> np.ndarray:
     """Non-zero in any channel; NaN is outside."""
     return np.logical_or.reduce((mask > 0) | (mask < 0) if mask.dtype.kind == "f" else mask != 0)
-
-
-def grey_codes(scales: Sequence[GreyScale], image: Patch, mask: Patch | None = None) -> np.ndarray:
-    """Codes (c, z, y, x); 0 in every channel where a voxel is not valid."""
-    codes = np.empty(image.values.shape, np.uint16)
-    for scale, values, channel in zip(scales, image.values, codes, strict=True):
-        encode(values, scale.low, scale.step, scale.levels, channel)
-    if len(codes) > 1 and image.values.dtype.kind == "f":
-        codes *= codes.all(axis=0)
-    if mask is not None:
-        codes *= inside(mask.values)
-    return codes
-
-
-def fit_grey_scale(values: np.ndarray) -> GreyScale:
-    """The grey scale for one channel, from the valid voxels of a sample."""
-    ordered = np.sort(values, kind="stable" if values.dtype.itemsize <= 2 else None)
-    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])].astype(float)
-    tail = len(ordered) // 1000
-    bottom, top = float(ordered[tail]), float(ordered[-1 - tail])
-    span = top - bottom or distinct[-1] - distinct[0] or 1.0
-    # The sample may miss the extremes, so leave room beyond it.
-    low = max(distinct[0] - span / 2, bottom - OUTLIER_SPANS * span)
-    high = min(distinct[-1] + span / 2, top + OUTLIER_SPANS * span)
-    if values.dtype.kind == "f":
-        if not 1e-30 < span < 1e30:
-            raise InputError(f"the image's values span {span:g}, too extreme to be measurements")
-        step = (high - low) / (MOST_LEVELS - 1)
-    else:
-        limits = np.iinfo(values.dtype if values.dtype != bool else np.uint8)
-        low, high = max(np.floor(low), limits.min), min(np.ceil(high), limits.max)
-        if values.dtype.itemsize == 1:
-            low, high = limits.min, limits.max
-        step = np.ceil((high - low) / (MOST_LEVELS - 1))
-    # A histogram with gaps must not get a component for each tooth of the comb.
-    tooth = np.median(np.diff(distinct)) if len(distinct) > 1 else span
-    least_spread = max(min(tooth / 2, span / 50), span / 1000, step / 2)
-    levels = round((high - low) / step) + 1
-    return GreyScale(float(low), float(step), levels, float(span), float(least_spread))

@@ -1,14 +1,13 @@
 """One pass of 3D SMAP over a volume: steps 2 to 4 of the report."""
 
 import math
-from dataclasses import astuple, dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from smapdask.geometry import Box, Level, shrunk
 from smapdask.kernels.costs import Evidence
-from smapdask.kernels.gaussians import Components, class_costs
 from smapdask.kernels.jit import plain
 from smapdask.kernels.labelling import label
 from smapdask.kernels.lattice import Lattice
@@ -18,9 +17,12 @@ from smapdask.runtime.blocks import Patch, Read, Write
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import Runner
 from smapdask.stages import transitions
-from smapdask.stages.scan import Scan, grey_codes
+from smapdask.stages.boundary import apply as boundary
+from smapdask.stages.finish import Finish
+from smapdask.stages.likelihood import evidence_for
+from smapdask.stages.scan import Encoder, Scan
 from smapdask.stages.sites import sparse_sites
-from smapdask.stages.statistics import ClassStatistics, measure_classes
+from smapdask.stages.statistics import ClassStatistics
 from smapdask.stages.transitions import TransitionCounts
 from smapdask.volume import Volume
 
@@ -29,30 +31,26 @@ FEWEST_COARSEST_SITES = 64
 THETA_TOLERANCE = 0.05
 
 
-def pyramid(finest: Level) -> list[Level]:
-    """The levels 0..L for an image. There are always at least two."""
-    levels, voxels_a_site = [finest, finest.coarser()], math.prod(finest.factors)
-    while math.prod(levels[-1].coarser().shape) >= FEWEST_COARSEST_SITES:
-        voxels_a_site *= math.prod(levels[-1].factors)
+def deepest_pyramid(finest: Level) -> int:
+    """The most scales below the coarsest that suit an image; at least one."""
+    scales, top, voxels_a_site = 1, finest.coarser(), math.prod(finest.factors)
+    while math.prod(top.coarser().shape) >= FEWEST_COARSEST_SITES:
+        voxels_a_site *= math.prod(top.factors)
         if voxels_a_site > MOST_VOXELS_A_SITE:
             break
-        levels.append(levels[-1].coarser())
-    return levels
+        scales, top = scales + 1, top.coarser()
+    return scales
 
 
-def halo(sweeps: int) -> int:
-    """Each half-sweep uses up a voxel, and the counts for theta look one further."""
-    return 2 * sweeps + 1
+def halo(model: Model, n: int) -> int:
+    """Each half-sweep uses up a voxel. The counts for theta and the boundary stage look further."""
+    return 2 * model.sweeps + max(0 if n else boundary.halo(model.boundary), 1)
 
 
-def parent_halo(sweeps: int) -> int:
-    """The parents of the halo, and their neighbours."""
-    return halo(sweeps) // 2 + 1
-
-
-def finest_grid(runner: Runner, image: Volume, model: Model) -> Grid:
-    cost_bytes = 2 * model.classes if image.channels > 1 else 0
-    return runner.grid(image.shape, 2 * parent_halo(model.sweeps), image.voxel_bytes + cost_bytes)
+def finest_grid(runner: Runner, scan: Scan, model: Model, with_probabilities: bool = False) -> Grid:
+    image, thinnest = scan.image, 2 * halo(model, 0)
+    class_bytes = 2 * (image.channels > 1) + 4 * with_probabilities
+    return runner.grid(image.shape, thinnest, image.voxel_bytes + class_bytes * model.classes)
 
 
 @dataclass(frozen=True)
@@ -67,25 +65,44 @@ class Summary:
 
 @dataclass(frozen=True)
 class Scale:
-    """The block functions of level n. Level 0 reads the image, and the others stored costs."""
+    """The block functions of one level. The finest reads the image, the others stored costs."""
 
-    n: int
     level: Level
     model: Model
     theta: Theta
+    encoder: Encoder | None = None
+    finish: Finish | None = None
 
     def coarsen_block(self, core: Box, *source: Patch) -> tuple[list[np.ndarray], None]:
-        evidence, _ = self._evidence(*source)
+        if self.encoder:
+            evidence = evidence_for(self.model, self.encoder(core, *source).codes)
+        else:
+            evidence = Evidence.from_field(plain(source[0].values))
         return [coarsen(evidence, self.level.factors, self.theta.theta0)], None
 
     def label_block(
         self, core: Box, parents: Patch, *source: Patch
     ) -> tuple[list[np.ndarray], Summary]:
-        (evidence, codes), origin = self._evidence(*source), source[0].origin
-        coarse = Lattice.from_parents(
-            parents.values[0], parents.origin, self.level.factors, origin, evidence.shape
+        if self.encoder and self.finish:
+            box = core.grown(halo(self.model, 0), self.level.shape)
+            block = self.encoder(box, *source, core=core)
+            evidence = evidence_for(self.model, block.codes)
+            labels, counts = self._label(core, box, parents, evidence)
+            outputs, classes = self.finish(core, block, evidence, labels)
+            return outputs, Summary(counts, classes)
+        box = source[0].box
+        labels, counts = self._label(
+            core, box, parents, Evidence.from_field(plain(source[0].values))
         )
-        weights, theta = transitions.stencils(self.level), self.theta
+        return [labels.labels[core.slices(box.start)]], Summary(counts, None)
+
+    def _label(
+        self, core: Box, box: Box, parents: Patch, evidence: Evidence
+    ) -> tuple[Lattice, TransitionCounts]:
+        origin, theta, weights = box.start, self.theta, transitions.stencils(self.level)
+        coarse = Lattice.from_parents(
+            parents.values[0], parents.origin, self.level.factors, origin, box.shape
+        )
         fine = label(
             evidence,
             coarse,
@@ -96,30 +113,7 @@ class Scale:
         )
         sites = sparse_sites(self.level.shape, transitions.SITES, core) - np.array(origin)[:, None]
         costs = evidence.at(np.ravel_multi_index(tuple(sites), evidence.shape))
-        counts = transitions.count_transitions(costs, sites, coarse, fine, weights, theta)
-        classes = None
-        if codes is not None:
-            classes = measure_classes(
-                codes, fine, origin, core, self.level.shape, self.model.classes,
-                self.model.grey_scales,
-            )  # fmt: skip
-        return [fine.labels[core.slices(origin)]], Summary(counts, classes)
-
-    def _evidence(self, *source: Patch) -> tuple[Evidence, np.ndarray | None]:
-        if self.n:
-            return Evidence.from_field(plain(source[0].values)), None
-        scales = self.model.grey_scales
-        codes = grey_codes(scales, *source)
-        return Evidence.from_codes(codes, scales[0].levels, partial(voxel_costs, self.model)), codes
-
-
-def voxel_costs(model: Model, codes: np.ndarray) -> np.ndarray:
-    """l(0) of equation 17, as costs (classes, n), for grey codes (channels, n)."""
-    parts = zip(*map(astuple, model.mixtures), strict=True)
-    components = Components.of(*map(np.concatenate, parts))
-    first_component = np.cumsum([0, *(len(mixture.weights) for mixture in model.mixtures)])
-    decoding = np.array([(scale.low - scale.step, scale.step) for scale in model.grey_scales])
-    return class_costs(codes, decoding, first_component, *components)
+        return fine, transitions.count_transitions(costs, sites, coarse, fine, weights, theta)
 
 
 def _label_coarsest(core: Box, costs: Patch) -> tuple[list[np.ndarray], None]:
@@ -128,53 +122,64 @@ def _label_coarsest(core: Box, costs: Patch) -> tuple[list[np.ndarray], None]:
 
 
 def smap_pass(
-    runner: Runner,
-    scan: Scan,
-    levels: list[Level],
-    model: Model,
-    labels: Volume,
-    theta_rounds: int = 1,
+    runner: Runner, scan: Scan, model: Model, outputs: Sequence[Volume], theta_rounds: int = 1
 ) -> tuple[ClassStatistics, tuple[Theta, ...]]:
-    """Fill `labels`, and return the class statistics and the updated theta of each scale.
+    """Fill the labels, and the probabilities if `outputs` has both.
 
     Each scale is labelled, and its theta updated, up to `theta_rounds` times (the report's I).
+    Returns the class statistics and the updated theta of each scale.
     """
-    scales = [Scale(n, levels[n], model, theta) for n, theta in enumerate(model.thetas)]
-    grids = [finest_grid(runner, scan.image, model)]
-    grids += [
-        runner.grid(level.shape, grids[0].thinnest, 2 * model.classes) for level in levels[1:]
+    levels, scratch = scan.image.level.pyramid(len(model.thetas)), runner.scratch
+    scales = [
+        Scale(level, model, theta) for level, theta in zip(levels, model.thetas, strict=False)
     ]
-    scratch, sources = runner.scratch, [scan]
+    finish = Finish(model, levels[0].shape, len(outputs) > 1)
+    scales[0] = replace(scales[0], encoder=scan.encoder(model.grey_scales), finish=finish)
+    grids = [finest_grid(runner, scan, model, len(outputs) > 1)]
+    grids += [
+        runner.grid(level.shape, 2 * halo(model, 1), 2 * model.classes) for level in levels[1:]
+    ]
+    costs: list[Volume] = []
 
-    for scale, grid, parent in zip(scales, grids, levels[1:], strict=False):
-        factors = scale.level.factors
-        costs = scratch.create(parent.shape, model.classes, np.int16, shrunk(grid.block, factors))
-        reads, writes = sources[-1].reads(), [Write(costs, factors)]
-        runner.map_blocks(f"Building level {scale.n + 1}", scale.coarsen_block, grid, reads, writes)
-        sources.append(Scan(costs))
+    def source(n: int, margin: int) -> list[Read]:
+        return [Read(costs[n - 1], margin)] if n else scan.reads(margin)
 
-    parents = scratch.create(levels[-1].shape, 1, np.uint8, grids[-1].block)
-    reads, writes = sources[-1].reads(), [Write(parents)]
-    runner.map_blocks(f"Labelling level {len(scales)}", _label_coarsest, grids[-1], reads, writes)
+    for n, (scale, grid) in enumerate(zip(scales, grids, strict=False)):
+        factors, shape = scale.level.factors, levels[n + 1].shape
+        costs.append(scratch.create(shape, model.classes, np.int16, shrunk(grid.block, factors)))
+        writes = [Write(costs[-1], factors)]
+        runner.map_blocks(
+            f"Building level {n + 1}", scale.coarsen_block, grid, source(n, 0), writes
+        )
+
+    top = len(scales)
+    parents = scratch.create(levels[top].shape, 1, np.uint8, grids[top].block)
+    runner.map_blocks(
+        f"Labelling level {top}", _label_coarsest, grids[top], source(top, 0), [Write(parents)]
+    )
 
     thetas = list(model.thetas)
-    for scale in reversed(scales):
-        n, level = scale.n, scale.level
-        scratch.release(sources.pop().image)
-        target = scratch.create(level.shape, 1, np.uint8, grids[n].block) if n else labels
-        reads = [Read(parents, parent_halo(model.sweeps), level.factors)]
-        reads += sources[-1].reads(halo(model.sweeps))
+    for n in reversed(range(top)):
+        scratch.release(costs.pop())
+        targets = [scratch.create(levels[n].shape, 1, np.uint8, grids[n].block)] if n else outputs
+        # The parents of the halo, and their neighbours. Along an unhalved axis that is the halo.
+        factors, margin = levels[n].factors, halo(model, n)
+        is_unhalved = any(
+            f == 1 and size > 1 for f, size in zip(factors, levels[n].shape, strict=True)
+        )
+        reads = [
+            Read(parents, margin if is_unhalved else margin // 2 + 1, factors),
+            *source(n, margin),
+        ]
         for _ in range(theta_rounds):
             used = thetas[n]
-            function = replace(scale, theta=used).label_block
-            summary = runner.map_blocks(
-                f"Labelling level {n}", function, grids[n], reads, [Write(target)]
-            )
+            function, writes = replace(scales[n], theta=used).label_block, list(map(Write, targets))
+            summary = runner.map_blocks(f"Labelling level {n}", function, grids[n], reads, writes)
             thetas[n] = transitions.updated(used, summary.transitions, model.classes)
             if theta_change(used, thetas[n]) < THETA_TOLERANCE:
                 break
         scratch.release(parents)
-        parents = target
+        parents = targets[0]
     return summary.classes, tuple(thetas)
 
 

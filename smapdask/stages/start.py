@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smapdask.geometry import Level
-from smapdask.stages.features import Features, local_features
+from smapdask.stages.features import Features
+from smapdask.stages.samples import EncodedSample
 from smapdask.stages.valleys import Cut, deepest_valley, otsu_cut, upper_tail
 
 SMOOTHINGS = (1.0, 2.0)  # in voxels: the usual case, and heavy noise
@@ -43,30 +43,30 @@ class Group(NamedTuple):
     is_tail: bool = False
 
 
-def first_labels(codes: np.ndarray, level: Level, classes: int) -> np.ndarray:
-    """Labels 1..classes for some typical voxels of the sample's `codes`, and 0 for the rest."""
-    return _best_attempt(codes, level, classes, Evidence.OTSU)
+def first_labels(sample: EncodedSample, classes: int) -> tuple[np.ndarray, bool]:
+    """Labels 1..classes for some typical voxels and 0 for the rest; whether spread parts any."""
+    return _best_attempt(sample, classes, Evidence.OTSU)
 
 
-def candidate_phases(codes: np.ndarray, level: Level) -> np.ndarray:
-    """The same, for as many groups as there is real evidence for."""
-    return _best_attempt(codes, level, MOST_CANDIDATES, Evidence.FAINT_VALLEY)
+def candidate_phases(sample: EncodedSample) -> np.ndarray:
+    """Such labels for as many groups as there is real evidence for."""
+    return _best_attempt(sample, MOST_CANDIDATES, Evidence.FAINT_VALLEY)[0]
 
 
-def _best_attempt(codes: np.ndarray, level: Level, classes: int, least: Evidence) -> np.ndarray:
+def _best_attempt(sample: EncodedSample, classes: int, least: Evidence) -> tuple[np.ndarray, bool]:
     attempts = []
     for sigma in SMOOTHINGS:
-        features = local_features(codes, level, sigma)
+        features = sample.features(sigma)
         groups, evidence = _divide(features, classes, least)
         real = sum(kind > Evidence.OTSU for kind in evidence)
-        attempts.append(((len(groups), real), features, groups))
+        attempts.append(((len(groups), real), features, groups, evidence))
         if real == classes - 1:
             break
-    _, features, groups = max(attempts, key=lambda attempt: attempt[0])
-    labels = np.zeros(level.shape, np.uint8)
+    _, features, groups, evidence = max(attempts, key=lambda attempt: attempt[0])
+    labels = np.zeros(sample.level.shape, np.uint8)
     for label, group in enumerate(groups, start=1):
         labels.reshape(-1)[features.sites[group.typical]] = label
-    return labels
+    return labels, Evidence.SPREAD_VALLEY in evidence
 
 
 def _divide(

@@ -1,20 +1,24 @@
 """What the voxels of each class look like, as integers that add up over blocks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import chdtri
 
 from smapdask.geometry import Box, Triple
+from smapdask.kernels.gaussians import log_terms
 from smapdask.kernels.grey import class_histograms
 from smapdask.kernels.jit import plain
 from smapdask.kernels.lattice import Lattice
-from smapdask.model import GreyScale, Mixture
+from smapdask.model import GreyScale, Mixture, Model, decoded
+from smapdask.stages.likelihood import components
 from smapdask.stages.mixtures import MOST_COMPONENTS, MOST_SAMPLES, fit_mixture
 from smapdask.stages.sites import SiteValues, sparse_sites
 
 JOINT_SITES = 1 << 17
 MOST_BINS = 256
+UNFIT_CHANCE = 6e-5  # four standard deviations in one channel
 
 
 @dataclass(frozen=True)
@@ -23,13 +27,17 @@ class ClassStatistics:
     histograms: Counts (channel, label 0..K, code) of all voxels.
     joint: The label, then a code for each channel, at sparse sites. A joint
         histogram of several channels would be too large; with one channel this is empty.
+    flaws: Counts of the voxels with each of `scan.FLAWS`.
     """
 
     histograms: np.ndarray
     joint: SiteValues
+    flaws: np.ndarray = field(default_factory=lambda: np.zeros(1, int))
 
     def __add__(self, other: "ClassStatistics") -> "ClassStatistics":
-        return ClassStatistics(self.histograms + other.histograms, self.joint + other.joint)
+        return ClassStatistics(
+            self.histograms + other.histograms, self.joint + other.joint, self.flaws + other.flaws
+        )
 
     @property
     def counts(self) -> np.ndarray:
@@ -45,22 +53,32 @@ class ClassStatistics:
         means = (shares * values).sum(axis=2)
         return means.T, np.sqrt((shares * (values - means[..., None]) ** 2).sum(axis=2)).T
 
-    def mixtures(
-        self, scales: Sequence[GreyScale], most_components: int = MOST_COMPONENTS
-    ) -> list[Mixture | None]:
-        """Step 5 of the report. None stands for a class with too few voxels to fit."""
+    def refitted(self, model: Model, most_components: int = MOST_COMPONENTS) -> tuple[Mixture, ...]:
+        """Step 5 of the report. A class with too few voxels keeps the mixture that it has."""
+        scales, fitted = model.grey_scales, list(model.mixtures)
         least_spreads = np.array([scale.least_spread for scale in scales])
-        fitted: list[Mixture | None] = []
         for label, mean in enumerate(self.moments(scales)[0], start=1):
             codes, counts = self._binned(label) if len(scales) == 1 else self._thinned(label)
-            if counts.sum() < len(scales):
-                fitted.append(None)
-                continue
-            points = np.stack([scale.decode(row) for scale, row in zip(scales, codes, strict=True)])
-            mixture = fit_mixture(points, counts, least_spreads, most_components)
-            # The mean of all the voxels is known exactly, so equation 25 sees no sampling noise.
-            fitted.append(replace(mixture, means=mixture.means + mean - mixture.mean))
-        return fitted
+            if counts.sum() >= len(scales):
+                mixture = fit_mixture(
+                    decoded(scales, codes), counts, least_spreads, most_components
+                )
+                # The mean of all voxels is known exactly, so equation 25 sees no sampling noise.
+                fitted[label - 1] = replace(mixture, means=mixture.means + mean - mixture.mean)
+        return tuple(fitted)
+
+    def unfit_share(self, model: Model) -> float:
+        """Of the valid voxels, those that are far from every component of every class."""
+        if len(self.histograms) == 1:
+            counts = self.histograms[0, 1:].sum(axis=0)
+            codes = np.arange(len(counts))[None]
+        else:
+            codes, counts = self.joint.values[1:], self.joint.values[0] != 0
+        parts = components(model)._replace(log_scales=0 * components(model).log_scales)
+        nearest = -2 * log_terms(decoded(model.grey_scales, codes), *parts).max(axis=0)
+        return float(
+            counts[nearest > chdtri(len(codes), UNFIT_CHANCE)].sum() / max(counts.sum(), 1)
+        )
 
     def _binned(self, label: int) -> tuple[np.ndarray, np.ndarray]:
         histogram = self.histograms[0, label]

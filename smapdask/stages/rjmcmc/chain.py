@@ -71,10 +71,11 @@ class Chain:
         scales: Sequence[GreyScale],
         moves: Moves,
         seed: int | Sequence[int],
+        widest_halo: int = HALO,
     ) -> None:
         self.runner, self.codes, self.moves = runner, codes, moves
         self.random, self.trace = np.random.default_rng(seed), Trace()
-        self.grid = runner.grid(codes.shape, HALO, codes.voxel_bytes + 4)
+        self.grid = runner.grid(codes.shape, max(HALO, widest_halo), codes.voxel_bytes + 4)
         self.labels, self.spare = self.new_volume(1), self.new_volume(1)
         self.names: np.ndarray | None = None
         stencil = stencils(Level(codes.shape, codes.level.spacing))[1]

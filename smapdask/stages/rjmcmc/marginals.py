@@ -1,15 +1,20 @@
 """Labels each voxel by its posterior marginal, at a fixed number of classes."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from smapdask.geometry import Box, Triple
+from smapdask.geometry import Box
 from smapdask.kernels.lattice import Lattice
-from smapdask.model import GreyScale, Mixture
+from smapdask.model import Mixture, Model
 from smapdask.runtime.blocks import Patch, Read
+from smapdask.stages.boundary.apply import halo
+from smapdask.stages.finish import Finish
+from smapdask.stages.likelihood import evidence_for
 from smapdask.stages.rjmcmc.chain import MOST_SWEEPS_A_TASK, Chain
-from smapdask.stages.statistics import ClassStatistics, measure_classes
+from smapdask.stages.scan import Encoder, Scan
+from smapdask.stages.statistics import ClassStatistics
 from smapdask.volume import Volume
 
 SETTLING_PASSES = 2
@@ -17,9 +22,12 @@ TALLIED_PASSES = 6
 
 
 def label_by_marginals(
-    chain: Chain, outputs: list[Volume], refit: bool
-) -> tuple[tuple[Mixture, ...], ClassStatistics]:
-    """Fill the labels, and the probabilities if `outputs` has both. Classes go by rising mean."""
+    chain: Chain, scan: Scan, model: Model, outputs: list[Volume], refit: bool, keep_order: bool
+) -> tuple[Model, ClassStatistics]:
+    """Fill the labels, and the probabilities if `outputs` has both.
+
+    A model with a boundary stage refines them, and keeps the mixtures that the stage learned with.
+    """
     tallies = [chain.new_volume(chain.count) for _ in range(2)]
     with chain.runner.progress.step("Sampling", SETTLING_PASSES + TALLIED_PASSES) as advance:
         for index in range(-SETTLING_PASSES, TALLIED_PASSES):
@@ -30,32 +38,28 @@ def label_by_marginals(
                 chain.update()
             chain.record()
             advance()
-    means, covariances = chain.trace.states[-1]
-    order = means.mean(axis=1).argsort() if refit else np.arange(chain.count)
-    scales = chain.target.units.scales
-    function = partial(_most_frequent, order, scales, chain.codes.shape, len(outputs) > 1)
-    statistics = chain.map(function, [Read(tallies[0]), Read(chain.codes)], outputs)
-    return tuple(Mixture(np.ones(1), means[[k]], covariances[[k]]) for k in order), statistics
+    order = np.arange(chain.count)
+    if refit and not model.boundary:
+        means, covariances = chain.trace.states[-1]
+        order = order if keep_order else means.mean(axis=1).argsort()
+        model = replace(
+            model, mixtures=tuple(Mixture(np.ones(1), means[[k]], covariances[[k]]) for k in order)
+        )
+    finish, margin = Finish(model, scan.image.shape, len(outputs) > 1), halo(model.boundary)
+    function = partial(_most_frequent, order, scan.encoder(model.grey_scales), finish)
+    return model, chain.map(function, [Read(tallies[0], margin), *scan.reads(margin)], outputs)
 
 
 def _most_frequent(
-    order: np.ndarray,
-    scales: tuple[GreyScale, ...],
-    whole: Triple,
-    with_probabilities: bool,
-    core: Box,
-    tally: Patch,
-    codes: Patch,
+    order: np.ndarray, encoder: Encoder, finish: Finish, core: Box, tally: Patch, *source: Patch
 ) -> tuple[list[np.ndarray], ClassStatistics]:
-    counts = tally.values[order]
-    labels, most = np.zeros(core.shape, np.uint8), np.zeros(core.shape, np.uint8)
+    counts, lattice = tally.values[order], Lattice.empty(tally.box.shape)
+    most = np.zeros(lattice.shape, np.uint8)
     for label, count in enumerate(counts, start=1):
-        np.maximum(labels, (count > most) * np.uint8(label), out=labels)
+        np.maximum(lattice.labels, (count > most) * np.uint8(label), out=lattice.labels)
         np.maximum(most, count, out=most)
-    outputs = [labels]
-    if with_probabilities:
-        outputs.append(counts / np.float32(TALLIED_PASSES * MOST_SWEEPS_A_TASK))
-    lattice = Lattice.of(labels)
-    return outputs, measure_classes(
-        codes.values, lattice, core.start, core, whole, len(order), scales
-    )
+    marginals = None
+    if finish.with_probabilities and not finish.model.boundary:
+        marginals = counts / np.float32(TALLIED_PASSES * MOST_SWEEPS_A_TASK)
+    block = encoder(tally.box, *source, core=core)
+    return finish(core, block, evidence_for(finish.model, block.codes), lattice, marginals)

@@ -6,33 +6,37 @@ from functools import partial
 import numpy as np
 
 from smapdask.geometry import Box
-from smapdask.model import GreyScale, Model
+from smapdask.model import Model
 from smapdask.runtime.blocks import Patch, Write
 from smapdask.runtime.runner import Runner
+from smapdask.stages.boundary.apply import halo
 from smapdask.stages.rjmcmc import burn_in
 from smapdask.stages.rjmcmc.chain import Chain
 from smapdask.stages.rjmcmc.default_moves import DefaultMoves
 from smapdask.stages.rjmcmc.paper_moves import PaperMoves
 from smapdask.stages.rjmcmc.target import PAPER_COUPLING
-from smapdask.stages.scan import Scan, grey_codes
-from smapdask.stages.smap import finest_grid, pyramid, smap_pass
+from smapdask.stages.scan import Encoder, Scan
+from smapdask.stages.smap import finest_grid, smap_pass
 
 
 def chain_from_model(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int) -> Chain:
     """At the model's number of classes. SMAP's labels spare most of the burn-in."""
-    chain = _new_chain(runner, scan, model.grey_scales, paper, seed)
-    block = finest_grid(runner, scan.image, model).block
-    first = runner.scratch.create(scan.image.shape, 1, np.uint8, block)
-    smap_pass(runner, scan, pyramid(scan.image.level), model, first)
+    chain, bare = _new_chain(runner, scan, model, paper, seed), replace(model, boundary=None)
+    encoded = Scan(chain.codes, is_encoded=True)
+    first = runner.scratch.create(
+        scan.image.shape, 1, np.uint8, finest_grid(runner, encoded, bare).block
+    )
+    smap_pass(runner, encoded, bare, [first])
     burn_in.start_from_volume(chain, first, model.classes)
     runner.scratch.release(first)
     chain.classes = chain.target.units.from_mixtures(model.mixtures)
+    chain.stiffen(model.stiffness)
     return chain
 
 
 def chain_with_jumps(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int) -> Chain:
     """The whole trans-dimensional chain. Of the model it uses only the grey scales."""
-    chain = _new_chain(runner, scan, model.grey_scales, paper, seed)
+    chain = _new_chain(runner, scan, model, paper, seed)
     iterations = burn_in.PAPER_ITERATIONS if paper else burn_in.ITERATIONS
     with runner.progress.step("Splitting and merging", iterations) as advance:
         if paper:
@@ -45,22 +49,23 @@ def chain_with_jumps(runner: Runner, scan: Scan, model: Model, paper: bool, seed
     return chain
 
 
-def _new_chain(
-    runner: Runner, scan: Scan, scales: tuple[GreyScale, ...], paper: bool, seed: int
-) -> Chain:
-    """Hundreds of passes follow, so the mask and the grey scales are applied once."""
-    image = scan.image
-    grid = runner.grid(image.shape, voxel_bytes=image.voxel_bytes)
+def _new_chain(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int) -> Chain:
+    """Many passes follow, so the mask, the corrections and the grey scales are applied once."""
+    image, scales = scan.image, model.grey_scales
+    grid = runner.grid(image.shape, max(scan.corrections.halo, 1), image.voxel_bytes)
     codes = runner.scratch.create(image.shape, image.channels, np.uint16, grid.block)
-    runner.map_blocks("Encoding", partial(_encode, scales), grid, scan.reads(), [Write(codes)])
-    moves = PaperMoves() if paper else DefaultMoves()
-    chain = Chain(runner, replace(codes, spacing=image.spacing), scales, moves, seed)
+    runner.map_blocks(
+        "Encoding", partial(_encode, scan.encoder(scales)), grid, scan.reads(), [Write(codes)]
+    )
+    moves, widest_halo = (
+        PaperMoves() if paper else DefaultMoves(),
+        halo(model.boundary) + scan.corrections.halo,
+    )
+    chain = Chain(runner, replace(codes, spacing=image.spacing), scales, moves, seed, widest_halo)
     if paper:
         chain.target = replace(chain.target, fixed_coupling=PAPER_COUPLING)
     return chain
 
 
-def _encode(
-    scales: tuple[GreyScale, ...], core: Box, *source: Patch
-) -> tuple[list[np.ndarray], None]:
-    return [grey_codes(scales, *source)], None
+def _encode(encoder: Encoder, core: Box, *source: Patch) -> tuple[list[np.ndarray], None]:
+    return [encoder(core, *source).codes], None

@@ -1,0 +1,1 @@
+"""The boundary stage: stencils, learned on a simulated scan, that refine an engine's labels."""

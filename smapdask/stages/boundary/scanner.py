@@ -1,0 +1,151 @@
+"""A model of the scanner, y = Gaussian blur * mean[labels] + noise, and scans simulated with it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from smapdask.kernels.shares import class_shares
+
+SITES = 24_000
+WIDEST_BLUR = 3.0  # voxels
+NUDGE = 0.05  # of a variance, in voxels squared, for its derivative
+_SIGMAS = np.linspace(0.1, WIDEST_BLUR, 200)
+_OFFSETS = np.arange(-12, 13)
+_KERNELS = np.exp(-0.5 * (_OFFSETS / _SIGMAS[:, None]) ** 2)
+_VARIANCES = _KERNELS @ _OFFSETS**2 / _KERNELS.sum(axis=1)
+
+
+class Scanner(NamedTuple):
+    """In grey codes.
+
+    Attributes:
+        blur: The variance of the sampled Gaussian along z, y and x.
+        means: (classes, channels), before the blur.
+        noise: (classes, channels), variances.
+    """
+
+    blur: np.ndarray
+    means: np.ndarray
+    noise: np.ndarray
+
+    @property
+    def sigmas(self) -> np.ndarray:
+        return np.where(self.blur > 0, np.interp(self.blur, _VARIANCES, _SIGMAS), 0)
+
+    def unbiased(self, simulated_with: "Scanner", recovered: "Scanner") -> "Scanner":
+        """Labels follow the noise, so a fit finds too little blur. Remove the bias that the same
+        fit had on a simulated scan (indirect inference).
+        """
+        return Scanner(
+            np.clip(self.blur + simulated_with.blur - recovered.blur, 0, _VARIANCES[-1]),
+            self.means + simulated_with.means - recovered.means,
+            self.noise * np.clip(simulated_with.noise / recovered.noise, 0.5, 2),
+        )
+
+
+def fit_scanner(
+    codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: int, random: np.random.Generator
+) -> Scanner:
+    """Least squares, by Gauss-Newton steps from `guess`."""
+    classes = len(guess.means)
+    sites = _sites(labels, classes, random)
+    values, blur = codes[:, *sites].T.astype(float), guess.blur
+    weights = 1 / np.sqrt(guess.noise.mean(axis=0))
+    axes = [axis for axis in range(3) if labels.shape[axis] > 1]
+
+    def fit(blur: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        shares = class_shares(labels, sites, classes, *map(_kernel, blur))
+        # A class without voxels keeps its mean.
+        normal = shares @ shares.T + 1e-3 * np.eye(classes)
+        means = np.linalg.solve(normal, shares @ values + 1e-3 * guess.means)
+        return values - shares.T @ means, shares, means
+
+    residuals, shares, means = fit(blur)
+    for _ in range(rounds):
+        nudged = (fit(blur + NUDGE * np.eye(3)[axis])[0] for axis in axes)
+        slopes = np.array([((residuals - each) * weights).ravel() / NUDGE for each in nudged])
+        change = np.zeros(3)
+        change[axes] = np.linalg.solve(
+            slopes @ slopes.T + np.eye(len(axes)), slopes @ (residuals * weights).ravel()
+        )
+        blur = np.clip(blur + change.clip(-1, 1 + blur), 0, _VARIANCES[-1] - NUDGE)
+        residuals, shares, means = fit(blur)
+    purity = shares**4
+    noise = (purity @ residuals**2 + 1e-3 * guess.noise) / (purity.sum(axis=1)[:, None] + 1e-3)
+    return Scanner(blur, means, np.maximum(noise, 1 / 12))
+
+
+def simulate(
+    codes: np.ndarray,
+    labels: np.ndarray,
+    fitted: Scanner,
+    scanner: Scanner,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """A scan of `labels` by `scanner`, in float codes.
+
+    Its noise is what `fitted` leaves of the real scan, flipped and shifted. That keeps the
+    noise's correlation and shape, and parts it from the labels.
+    """
+    valid = labels != 0
+    sources, clean_scans = _elsewhere(valid, random), {}
+    for model in (fitted, scanner):
+        table = np.vstack([model.means.T, model.noise.T, np.ones(len(model.means))])
+        fields = np.pad(table, ((0, 0), (1, 0))).astype(np.float32)[:, labels]
+        fields = _blurred(fields[:-1] if valid.all() else fields, model.blur)
+        fields = fields if valid.all() else fields[:-1] / np.maximum(fields[-1], 1e-6)
+        clean, variance = np.split(fields, 2)
+        clean_scans[model is fitted] = clean, np.sqrt(np.maximum(variance, 1e-3))
+        if scanner is fitted:
+            clean_scans[False] = clean_scans[True]
+            break
+    (explained, real_spread), (clean, spread) = clean_scans[True], clean_scans[False]
+    noise = ((codes - explained) / real_spread).reshape(len(codes), -1)[:, sources]
+    return clean + spread * noise
+
+
+def _kernel(variance: float) -> np.ndarray:
+    if variance <= 0:
+        return np.ones(1)
+    sigma = np.interp(variance, _VARIANCES, _SIGMAS)
+    reach = max(round(2.7 * sigma), 1)
+    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    return weights / weights.sum()
+
+
+def _blurred(fields: np.ndarray, blur: np.ndarray) -> np.ndarray:
+    for axis, variance in enumerate(blur, start=1):
+        if variance > 0:
+            ndimage.correlate1d(fields, _kernel(variance), axis, output=fields)
+    return fields
+
+
+def _sites(labels: np.ndarray, classes: int, random: np.random.Generator) -> np.ndarray:
+    """Half of them shared equally between the classes, so that a rare one is measured too."""
+    flat = labels.reshape(-1)
+    groups = [np.flatnonzero(flat == k) for k in range(1, classes + 1)]
+    total = sum(map(len, groups))
+    wanted = (round(SITES * (1 / classes + len(group) / total) / 2) for group in groups)
+    picked = [
+        group if len(group) <= n else random.choice(group, n)
+        for group, n in zip(groups, wanted, strict=True)
+    ]
+    return np.array(np.unravel_index(np.sort(np.concatenate(picked)), labels.shape))
+
+
+def _elsewhere(valid: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each valid voxel the flat index of another, such that neighbours mostly stay so."""
+    mirrored = np.where(valid, np.arange(valid.size, dtype=np.int32).reshape(valid.shape), -1)[
+        ::-1, ::-1, ::-1
+    ]
+    sources = np.full(valid.shape, -1, np.int32)
+    for _ in range(8):
+        missing = valid & (sources < 0)
+        if not missing.any():
+            return sources
+        shifted = np.roll(mirrored, tuple(random.integers(valid.shape)), (0, 1, 2))
+        np.copyto(sources, shifted, where=missing)
+    missing = valid & (sources < 0)
+    sources[missing] = np.roll(np.flatnonzero(valid), valid.sum() // 2)[: missing.sum()]
+    return sources

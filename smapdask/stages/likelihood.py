@@ -1,0 +1,33 @@
+"""A model's cost of each class at each voxel: l(0) of equation 17."""
+
+from dataclasses import astuple
+from functools import partial
+
+import numpy as np
+
+from smapdask.kernels.costs import Evidence
+from smapdask.kernels.gaussians import Components, class_costs
+from smapdask.model import Model
+
+
+def evidence_for(model: Model, codes: np.ndarray) -> Evidence:
+    return Evidence.from_codes(codes, model.grey_scales[0].levels, partial(voxel_costs, model))
+
+
+def voxel_costs(model: Model, codes: np.ndarray) -> np.ndarray:
+    """Costs (classes, n) for grey codes (channels, n)."""
+    decoding = np.array([(scale.low - scale.step, scale.step) for scale in model.grey_scales])
+    if boundary := model.boundary:
+        # Far outside all classes the widest would win, even for a value beyond its neighbour.
+        limits = (boundary.origin + boundary.unit * boundary.limits - decoding[:, 0]) / decoding[
+            :, 1
+        ]
+        least, most = np.rint(limits).clip(1, 65535).astype(np.uint16)[..., None]
+        codes = np.clip(codes, least, most) * (codes != 0)
+    first_component = np.cumsum([0, *(len(mixture.weights) for mixture in model.mixtures)])
+    return class_costs(codes, decoding, first_component, *components(model))
+
+
+def components(model: Model) -> Components:
+    """Those of all the classes, one after another."""
+    return Components.of(*map(np.concatenate, zip(*map(astuple, model.mixtures), strict=True)))
