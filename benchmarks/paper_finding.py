@@ -10,10 +10,12 @@ import numpy as np
 import smapdask
 from smapdask.model import Mixture, Model
 from smapdask.runtime.runner import Runner
-from smapdask.stages.calibrate import PAPER_THETA_ROUNDS, SWEEPS, start_thetas
+from smapdask.stages.calibrate import PAPER_THETA_ROUNDS
+from smapdask.stages.first_model import SWEEPS, start_thetas
+from smapdask.stages.grey_scale import fit_grey_scale
 from smapdask.stages.refine import refine
-from smapdask.stages.scan import Scan, fit_grey_scale
-from smapdask.stages.smap import pyramid
+from smapdask.stages.scan import Scan
+from smapdask.stages.smap import deepest_pyramid
 from smapdask.volume import Volume
 
 import phantoms
@@ -34,9 +36,10 @@ def k_means_gaussians(image, classes):
 
 def smap(image, scale, mixtures, passes):
     scan, labels = Scan(Volume(image, "zyx")), Volume(np.empty(image.shape, np.uint8), "zyx")
-    levels = pyramid(scan.image.level)
-    model = Model((scale,), mixtures, start_thetas(len(levels) - 1, paper=True), SWEEPS)
-    refine(Runner(), scan, levels, model, labels, passes, PAPER_THETA_ROUNDS)
+    model = Model(
+        (scale,), mixtures, start_thetas(deepest_pyramid(scan.image.level), paper=True), SWEEPS
+    )
+    refine(Runner(), scan, model, [labels], passes, PAPER_THETA_ROUNDS)
     return labels.array
 
 

@@ -18,13 +18,14 @@ from smapdask.io.formats import open_volume
 from smapdask.kernels import gibbs
 from smapdask.kernels.costs import Evidence
 from smapdask.kernels.lattice import Lattice
+from smapdask.options import Options
 from smapdask.runtime.runner import Runner
 from smapdask.stages.count import infer_count
+from smapdask.stages.prepare import Preparation
 from smapdask.stages.rjmcmc import burn_in
 from smapdask.stages.rjmcmc.chain import MOST_SWEEPS_A_TASK, Chain
 from smapdask.stages.rjmcmc.default_moves import DefaultMoves
 from smapdask.stages.rjmcmc.whole_volume import chain_from_model
-from smapdask.stages.samples import draw_sample
 from smapdask.stages.scan import Scan
 
 import phantoms
@@ -36,7 +37,7 @@ SEEDS = range(20)
 
 def sample_of(image, mask=None, seed=0):
     scan = Scan(open_volume(image), None if mask is None else open_volume(mask))
-    return draw_sample(Runner(CORES), scan, 8, seed).encoded()
+    return Preparation(Runner(CORES), scan, Options(seed=seed), None).run(cylinder=False)
 
 
 def from_random_labels(image, seed):
@@ -80,7 +81,7 @@ def paper():
 
 def speed():
     image = large_scan("blobs", (256, 512, 512))
-    model = smapdask.segment(image[:128, :128, :128], 4).model
+    model = smapdask.segment(image[:128, :128, :128], 4, preset="paper").model
     chain = chain_from_model(Runner(CORES), Scan(open_volume(image)), model, False, 0)
     block = np.s_[:, :, :256, :256]
     codes, lattice = chain.codes.array[block].copy(), Lattice.of(chain.labels.array[block][0])

@@ -16,7 +16,7 @@ from skimage.filters import threshold_otsu
 import smapdask
 from smapdask.runtime.runner import Runner
 from smapdask.stages.scan import Scan
-from smapdask.stages.smap import pyramid, smap_pass
+from smapdask.stages.smap import smap_pass
 from smapdask.volume import Volume
 
 from timing import fastest, large_scan, save_zarr, time_call, time_process
@@ -38,15 +38,14 @@ def blur_and_otsu(image, cores):
 
 
 def one_pass(image):
-    model = smapdask.segment(image, classes=2).model
+    model = smapdask.segment(image, classes=2, preset="paper").model
     scan, labels = Scan(Volume(image, "zyx")), Volume(np.empty_like(image), "zyx")
-    levels = pyramid(scan.image.level)
     print("| In memory | Cores | Seconds | Mvoxel per CPU-second |\n|---|---|---|---|")
     for cores in sorted({1, CORES}):
         runner = Runner(cores)
         timings = fastest(
             [
-                lambda r=runner: time_call(lambda: smap_pass(r, scan, levels, model, labels)),
+                lambda r=runner: time_call(lambda: smap_pass(r, scan, model, [labels])),
                 lambda n=cores: time_call(lambda: blur_and_otsu(image, n)),
             ]
         )

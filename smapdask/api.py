@@ -106,10 +106,8 @@ def segment(
         outputs = Outputs(
             scan.image, options.probabilities, scratch, workspace.result if workspace else None
         )
-        scan = Scan(
-            ingest(runner, scan.image),
-            *(each and ingest(runner, each) for each in (scan.mask, scan.scribbles)),
-        )
+        extras = [each and ingest(runner, each) for each in (scan.mask, scan.scribbles)]
+        scan = Scan(ingest(runner, scan.image), extras[0], extras[1])
         result = Job(runner, scan, options, outputs.create).run(saved, cylinder)
         if workspace:
             store(runner, result, workspace.result)

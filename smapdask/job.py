@@ -12,11 +12,11 @@ from smapdask.model import Model
 from smapdask.options import Options
 from smapdask.result import Result
 from smapdask.runtime.runner import Runner
-from smapdask.stages.calibrate import calibrate
+from smapdask.stages.calibrate import Calibrated, calibrate
 from smapdask.stages.count import Count, infer_count
 from smapdask.stages.first_model import first_model, start_thetas
 from smapdask.stages.prepare import Preparation
-from smapdask.stages.refine import refine
+from smapdask.stages.refine import Expectation, refine
 from smapdask.stages.rjmcmc.chain import Trace
 from smapdask.stages.rjmcmc.marginals import label_by_marginals
 from smapdask.stages.rjmcmc.whole_volume import chain_from_model, chain_with_jumps
@@ -41,6 +41,7 @@ class Job:
     options: Options
     create_outputs: CreateOutputs
     count: Count | None = None
+    expectation: Expectation | None = None
     findings: dict[str, Any] = field(default_factory=dict)
     traces: list[Trace] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -49,7 +50,7 @@ class Job:
         options = self.options
         classes = saved.classes if saved else options.classes
         sample, classes = self._prepare(classes, cylinder)
-        model = saved or self._fit(sample, classes)
+        model, self.expectation = Calibrated(saved) if saved else self._fit(sample, classes)
         model = replace(model, names=options.names or model.names)
         label = self._label_by_smap if options.method == "smap" else self._label_by_sampling
         return label(model, refit=saved is None)
@@ -66,11 +67,11 @@ class Job:
         self.scan = preparation.scan
         return sample, preparation.classes
 
-    def _fit(self, sample: EncodedSample, classes: int | None) -> Model:
+    def _fit(self, sample: EncodedSample, classes: int | None) -> Calibrated:
         options, progress = self.options, self.runner.progress
         thetas = start_thetas(deepest_pyramid(self.scan.image.level), options.paper)
         if classes is None and options.jumps_on_whole_volume:
-            return first_model(sample, 1, thetas).model
+            return Calibrated(first_model(sample, 1, thetas).model)
         if classes is None:
             with progress.step("Counting the classes"):
                 self.count = infer_count(self.runner, sample, options.seed)
@@ -80,16 +81,15 @@ class Job:
             else:
                 progress.note(self.count.verdict)
         with progress.step("Calibrating"):
-            return calibrate(sample, first_model(sample, classes, thetas), options)
+            return calibrate(self.runner, sample, first_model(sample, classes, thetas), options)
 
     def _label_by_smap(self, model: Model, refit: bool) -> Result:
         runner, scan = self.runner, self.scan
         block = finest_grid(runner, scan, model, self.options.probabilities).block
         outputs = self.create_outputs(model.classes, block)
         passes = MOST_PASSES if refit else 1
-        # The boundary stage is tied to the order of the classes, as scribbles are.
-        keep_order = bool(model.boundary or scan.scribbles)
-        refined = refine(runner, scan, model, outputs, passes, keep_order=keep_order)
+        keep_order = scan.scribbles is not None
+        refined = refine(runner, scan, model, outputs, passes, 1, keep_order, self.expectation)
         if refit and not refined.converged:
             self.warnings.append(f"The class means had not converged after {passes} passes.")
         return self._result(outputs, refined.model, refined.statistics, refined.changes)

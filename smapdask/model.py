@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cmp_to_key
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from smapdask.errors import InputError
 
 FORMAT = "smapdask-model"
 VERSION = 1
+SAME_MEAN = 0.1  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,20 @@ class Mixture:
         return np.tensordot(
             self.weights, self.covariances + offsets[:, :, None] * offsets[:, None], 1
         )
+
+
+def by_rising_mean(mixtures: Sequence[Mixture]) -> tuple[Mixture, ...]:
+    """By the average over the channels. Where noise would decide, by each channel, then spread."""
+
+    def compare(first: Mixture, second: Mixture) -> int:
+        gaps = first.mean - second.mean
+        spreads = np.sqrt((first.covariance + second.covariance).diagonal() / 2)
+        for gap, spread in ((gaps.mean(), spreads.mean()), *zip(gaps, spreads, strict=True)):
+            if abs(gap) > SAME_MEAN * spread:
+                return int(np.sign(gap))
+        return int(np.sign((first.covariance - second.covariance).trace()))
+
+    return tuple(sorted(mixtures, key=cmp_to_key(compare)))
 
 
 @dataclass(frozen=True)

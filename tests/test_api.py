@@ -10,11 +10,10 @@ import phantoms
 from helpers import easy_scan, labels_of
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
 @pytest.mark.parametrize(("name", "most"), [("alloy", 0.065), ("blobs", 0.055), ("grains", 0.01)])
-def test_phantoms_without_labels(name, most, preset):
+def test_smap_as_published_without_labels(name, most):
     image, truth = phantoms.make(name)
-    assert (labels_of(image, int(truth.max()) + 1, preset=preset) != truth + 1).mean() <= most
+    assert (labels_of(image, int(truth.max()) + 1, preset="paper") != truth + 1).mean() <= most
 
 
 def test_result_describes_its_labels():

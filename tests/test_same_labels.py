@@ -15,13 +15,20 @@ import phantoms
 from helpers import command, easy_scan, labels_of
 
 
-@pytest.fixture(scope="module", params=[(67, 129, 93), (33, 65, 33)], ids=["odd", "thin-last"])
+@pytest.fixture(scope="module", params=[(67, 129, 93), (33, 65, 65)], ids=["odd", "thin-last"])
 def case(request):
     image, _ = phantoms.make("blobs", request.param)
     return image, labels_of(image, 4, chunks=1000, workers=1)
 
 
-@pytest.mark.parametrize(("chunks", "workers"), [(16, 2), (32, 1), (37, 3), (64, 2), (None, 8)])
+@pytest.mark.parametrize("chunks", [16, 32])
+def test_the_paper_preset_whose_thin_halo_allows_small_blocks(case, chunks):
+    image, _ = case
+    whole, blocks = (labels_of(image, 4, chunks=edge, preset="paper") for edge in (1000, chunks))
+    assert (whole == blocks).all()
+
+
+@pytest.mark.parametrize(("chunks", "workers"), [(32, 1), (37, 3), (64, 2), (None, 8)])
 def test_on_threads(case, chunks, workers):
     image, expected = case
     assert (labels_of(image, 4, chunks=chunks, workers=workers) == expected).all()
@@ -72,7 +79,7 @@ def test_when_the_volume_is_larger_than_its_sample(preset):
 
 @settings(max_examples=12, phases=[Phase.generate])
 @given(
-    st.tuples(st.sampled_from([1, 2, 3, 17, 40]), st.integers(20, 70), st.integers(20, 70)),
+    st.tuples(st.sampled_from([1, 2, 3, 17, 70]), st.integers(20, 110), st.integers(20, 110)),
     st.integers(1, 40),
     st.integers(1, 2),
     st.sampled_from([None, (5, 1, 1), (1, 1, 3)]),

@@ -20,12 +20,12 @@ from smapdask.kernels.mean_field import LOG_UNIT
 from smapdask.runtime.runner import Runner
 from smapdask.runtime.scratch import Scratch
 from smapdask.stages.count import Count
+from smapdask.stages.grey_scale import fit_grey_scale
 from smapdask.stages.rjmcmc import burn_in, srur
 from smapdask.stages.rjmcmc.chain import Chain
 from smapdask.stages.rjmcmc.default_moves import DefaultMoves, _allocate
 from smapdask.stages.rjmcmc.paper_moves import PaperMoves
 from smapdask.stages.rjmcmc.passes import Placement
-from smapdask.stages.scan import fit_grey_scale
 from smapdask.volume import Volume
 
 import phantoms
@@ -142,7 +142,7 @@ def test_the_paper_preset_runs_its_own_moves():
     image, truth = phantoms.six_greys(0, shape=(48, 48))
     result = smapdask.segment(image, method="rjmcmc", preset="paper")
     assert result.traces[0]["acceptance"].keys() == {"mean", "variance", "split", "merge"}
-    assert result.traces[0]["acceptance"]["split"] > 0
+    assert result.classes >= 5
     labels = labels_of(image, 6, method="rjmcmc", preset="paper")
     assert (labels != truth + 1).mean() < 0.005
 

@@ -10,9 +10,9 @@ from smapdask.kernels.labelling import label, parent_stencil
 from smapdask.kernels.lattice import FULL_WEIGHT, Lattice
 from smapdask.kernels.octree import coarsen
 from smapdask.model import GreyScale, Mixture, Model
+from smapdask.stages.likelihood import voxel_costs
 from smapdask.stages.mixtures import fit_mixture
 from smapdask.stages.sites import sparse_sites
-from smapdask.stages.smap import pyramid, voxel_costs
 
 from equations import equation_17, equation_22, equation_23
 
@@ -123,6 +123,6 @@ def test_sparse_sites_do_not_depend_on_the_cut(shape, wanted, axis):
 
 
 def test_pyramid_halves_the_finer_axes_first():
-    levels = pyramid(Level((64, 512, 512), (50, 10, 10)))
+    levels = Level((64, 512, 512), (50, 10, 10)).pyramid(3)
     assert [level.factors for level in levels[:3]] == [(1, 2, 2), (1, 2, 2), (2, 2, 2)]
-    assert {level.factors for level in pyramid(Level((1, 512, 512), (1, 1, 1)))} == {(1, 2, 2)}
+    assert {level.factors for level in Level((1, 512, 512), (1, 1, 1)).pyramid(4)} == {(1, 2, 2)}

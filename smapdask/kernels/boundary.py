@@ -14,7 +14,7 @@ import numpy as np
 
 from smapdask.geometry import Triple
 from smapdask.kernels.costs import NAT, load_costs
-from smapdask.kernels.jit import helper, kernel
+from smapdask.kernels.jit import clamped, helper, kernel, larger
 from smapdask.kernels.stencil import LANE, LARGEST_FIELD, REACH, STRIP, add_columns, finish_rows
 
 CERTAIN = 4096  # a probability of 1
@@ -22,6 +22,7 @@ GREY = 256  # one unit of the normalised grey values
 GAP = 256  # one nat
 WIDEST_GAP = 9
 HIGHEST_COST = 12 * NAT
+WORK_ROWS = 3  # after the scores, for `_activate`
 
 
 def first_site(pitch: int) -> int:
@@ -50,7 +51,7 @@ def load_data(
             offset, slope, least, most = normalising[c]
             row, code = data[len(table) + c, first:], codes[c, z, y]
             for x in range(width):
-                row[x] = min(max(offset + slope * np.float32(code[x]), least), most)
+                row[x] = np.int32(clamped(offset + slope * np.float32(code[x]), least, most))
 
 
 @helper
@@ -73,19 +74,22 @@ def _activate(
     first: int,
 ) -> None:
     classes, channels = centres.shape
-    best, total = scores[0, :count].copy(), np.zeros(count, np.float32)
-    for k in range(1, classes):
+    # Two rows in turn: a maximum in place compiles to a masked store, which is slow.
+    best, spare, total = scores[classes], scores[classes + 1], scores[classes + 2]
+    for k in range(classes):
+        best, spare = spare, best
+        score, so_far = scores[k], spare if k else scores[0]
         for i in range(count):
-            best[i] = scores[k, i] if scores[k, i] > best[i] else best[i]
+            best[i] = larger(so_far[i], score[i])
+    total[:] = 0
     for k in range(classes):
         score, gaps = scores[k], state[classes - 1 + 2 * channels + k, first:]
         for i in range(count):
-            gap = score[i] - best[i]
-            gap = gap if gap > -WIDEST_GAP else np.float32(-WIDEST_GAP)
+            gap = larger(score[i] - best[i], np.float32(-WIDEST_GAP))
             gaps[i] = np.int32(np.floor(gap * np.float32(GAP)))
             score[i] = _exp(gap)
             total[i] += score[i]
-    present = data[0, first:]
+    present, largest = data[0, first:], np.int16(LARGEST_FIELD)
     for i in range(count):
         total[i] = np.float32(present[i] != 0) / total[i]
     for k in range(1, classes):
@@ -103,7 +107,7 @@ def _activate(
         for i in range(count):
             mean = np.int16(np.int32(best[i] * total[i]))
             residual = np.int16(grey[i] - mean) & -np.int16(present[i] != 0)
-            means[i], residuals[i] = mean, min(max(residual, -LARGEST_FIELD), LARGEST_FIELD)
+            means[i], residuals[i] = mean, min(max(residual, np.int16(-largest)), largest)
 
 
 @kernel
@@ -115,7 +119,7 @@ def begin(labels: np.ndarray, data: np.ndarray, centres: np.ndarray, state: np.n
         row = flat[y * (width + REACH) :]
         for x in range(width):
             row[x] = labels[y, x]
-    scores = np.empty((len(centres), STRIP), np.float32)
+    scores = np.empty((len(centres) + WORK_ROWS, STRIP), np.float32)
     for start in range(0, flat.size, STRIP):
         strip = flat[start : start + STRIP]
         for k in range(len(centres)):
@@ -137,29 +141,29 @@ def step(
     terms: np.ndarray,
     state: np.ndarray,
 ) -> None:
-    """Fill plane z's next `state`. `terms` are carry, trust, then the biases."""
+    """Fill plane z's next `state`. `terms` are the stencils' units, carry, trust and the biases."""
     (classes, channels), pitch = centres.shape, shape[2] + REACH
-    lanes = np.zeros((REACH + 1) * LANE, np.float32)
-    scores, sums = np.empty((classes, STRIP), np.float32), np.empty(STRIP, np.float32)
-    carry, trust, span = terms[0], terms[1], shape[1] * pitch
+    work = np.zeros(2 * (REACH + 1) * LANE, np.int16)
+    scores, sums = np.empty((classes + WORK_ROWS, STRIP), np.float32), np.empty(STRIP, np.float32)
+    (class_unit, grey_unit, carry, trust), span = terms[:4], shape[1] * pitch
     for start in range(0, span, STRIP):
         count, first = min(STRIP, span - start), REACH * (pitch + 1) + start
-        scores[0] = 0
+        scores[0, :] = 0
         for k in range(1, classes):
-            add_columns(ring, k - 1, z, first, count, pitch, class_stencil, lanes)
-            finish_rows(lanes, scores[k, :count])
+            add_columns(ring, k - 1, z, first, count, pitch, class_stencil, work)
+            finish_rows(work, class_unit, scores[k, :count])
         for c in range(channels):
             for kind in range(len(grey_stencils)):
                 field = classes - 1 + kind * channels + c
-                add_columns(ring, field, z, first, count, pitch, grey_stencils[kind], lanes)
-            finish_rows(lanes, sums[:count])
+                add_columns(ring, field, z, first, count, pitch, grey_stencils[kind], work)
+            finish_rows(work, grey_unit, sums[:count])
             for k in range(classes):
                 loading = loadings[k, c]
                 for i in range(count):
                     scores[k, i] += loading * sums[i]
         for k in range(classes):
             gaps = ring[z % len(ring), classes - 1 + 2 * channels + k, first:]
-            costs, bias = data[k, first:], terms[2 + k]
+            costs, bias = data[k, first:], terms[4 + k]
             for i in range(count):
                 scores[k, i] += carry * np.float32(gaps[i]) - trust * np.float32(costs[i]) + bias
         _activate(scores, count, data, centres, state, first)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from smapdask.kernels.jit import helper, kernel
+from smapdask.kernels.jit import clamped, helper, kernel
 
 TERMS = 5  # powers 0 to 4 along each axis
 GAIN_RANGE = (0.4, 2.5)
@@ -47,10 +47,7 @@ def flatten(
             for i in range(xs.size):
                 x = xs[i]
                 offset = f0 + x * (f1 + x * (f2 + x * (f3 + x * f4)))
-                gain = g0 + x * (g1 + x * (g2 + x * (g3 + x * g4)))
-                gain = gain if gain > least else least
-                gain = gain if gain < most else most
+                gain = clamped(g0 + x * (g1 + x * (g2 + x * (g3 + x * g4))), least, most)
                 code = pivot + ((np.float32(line[i]) - shift) * scale - offset) / gain
-                code = code if code > 1 else np.float32(1)
-                code = code if code < top else top
+                code = clamped(code, np.float32(1), top)
                 line[i] = np.int32(code + np.float32(0.5)) & -np.int32(line[i] != 0)

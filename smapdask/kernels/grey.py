@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from smapdask.kernels.jit import kernel, plain
+from smapdask.kernels.jit import clamped, kernel, plain
 
 
 def encode(values: np.ndarray, low: float, step: float, levels: int, codes: np.ndarray) -> None:
@@ -22,9 +22,7 @@ def _encode(values: np.ndarray, limits: np.ndarray, codes: np.ndarray) -> None:
     low, per_step, top = limits[0], limits[1], limits[2]
     for i in range(values.size):
         value = np.float32(values[i])
-        code = (value - low) * per_step + np.float32(1.5)
-        code = code if code > 1 else np.float32(1)
-        code = code if code < top else top
+        code = clamped((value - low) * per_step + np.float32(1.5), np.float32(1), top)
         codes[i] = np.int32(code) if value - value == 0 else 0
 
 

@@ -53,6 +53,18 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(**options)(function))  # type: ignore[call-overload]
 
 
+@helper
+def larger(first: np.float32, second: np.float32) -> np.float32:
+    """One vector instruction, which `max` is not: it has to pass NaN on."""
+    return first if first > second else second
+
+
+@helper
+def clamped(value: np.float32, least: np.float32, most: np.float32) -> np.float32:
+    value = larger(value, least)
+    return value if value < most else most
+
+
 def plain(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
     """The array as kernels take it. Strided or read-only ones would each compile anew."""
     return np.require(array, dtype, ["C", "W", "A", "E"])

@@ -10,58 +10,41 @@ import numpy as np
 from smapdask.kernels.jit import helper, kernel
 
 REACH = 3
-STRIP = 1024
-LANE = STRIP + 2 * REACH + 26  # one column sum for each dx; whole cache lines apart
+LANE = 1088  # a strip with its margins: whole vectors, so no loop has a scalar tail
+STRIP = LANE - 2 * REACH
 LARGEST_FIELD = 8191  # four of them add up within int16
 
 
 @helper
-def _folded(low: np.ndarray, high: np.ndarray, site: int, rows: int) -> np.float32:
+def _folded(low: np.ndarray, high: np.ndarray, site: int, rows: int) -> np.int16:
     before, after = np.uint64(site - rows), np.uint64(site + rows)
-    return np.float32(np.int16(low[before] + low[after] + high[before] + high[after]))
+    return np.int16(low[before] + low[after] + high[before] + high[after])
+
+
+def quantised(weights: np.ndarray, largest_field: int) -> tuple[np.ndarray, float]:
+    """int16 weights whose sum cannot overflow, and what one unit of that sum is worth."""
+    reach = max(8 * np.abs(weights).sum() * largest_field, 1e-9)
+    scale = min(32000 / reach, 0.49 / max(np.abs(weights).max(), 1e-9))
+    return np.rint(weights * scale * 65536).astype(np.int16), 1 / scale
 
 
 @helper
-def _add_wide(
-    low: np.ndarray,
-    high: np.ndarray,
-    first: int,
-    count: int,
-    pitch: int,
-    w: np.ndarray,
-    lanes: np.ndarray,
-) -> None:
-    w00, w01, w02, w03 = w[0, 0], w[0, 1], w[0, 2], w[0, 3]
-    w10, w11, w12, w13 = w[1, 0], w[1, 1], w[1, 2], w[1, 3]
-    w20, w21, w22, w23 = w[2, 0], w[2, 1], w[2, 2], w[2, 3]
-    w30, w31, w32, w33 = w[3, 0], w[3, 1], w[3, 2], w[3, 3]
-    for i in range(count):
-        y0, y1 = _folded(low, high, first + i, 0), _folded(low, high, first + i, pitch)
-        y2, y3 = _folded(low, high, first + i, 2 * pitch), _folded(low, high, first + i, 3 * pitch)
-        lanes[i] += (w00 * y0 + w10 * y1) + (w20 * y2 + w30 * y3)
-        lanes[np.uint64(i + LANE)] += (w01 * y0 + w11 * y1) + (w21 * y2 + w31 * y3)
-        lanes[np.uint64(i + 2 * LANE)] += (w02 * y0 + w12 * y1) + (w22 * y2 + w32 * y3)
-        lanes[np.uint64(i + 3 * LANE)] += (w03 * y0 + w13 * y1) + (w23 * y2 + w33 * y3)
+def _high(weight: np.int16, value: np.int16) -> np.int16:
+    """The upper half of a product: one instruction for 16 lanes. It rounds down."""
+    return np.int16((np.int32(weight) * np.int32(value)) >> 16)
 
 
 @helper
-def _add_narrow(
-    low: np.ndarray,
-    high: np.ndarray,
-    first: int,
-    count: int,
-    pitch: int,
-    w: np.ndarray,
-    lanes: np.ndarray,
-) -> None:
-    w00, w01, w02, w10, w11, w12 = w[0, 0], w[0, 1], w[0, 2], w[1, 0], w[1, 1], w[1, 2]
-    w20, w21, w22 = w[2, 0], w[2, 1], w[2, 2]
+def _add_rows(folds: np.ndarray, w: np.ndarray, count: int, lane: np.ndarray) -> None:
+    """lane += sum over dy of w[dy] folds[dy]. Every second term is negated twice, so that the
+    roundings cancel.
+    """
+    w0, w1, w2 = w[0], np.int16(-w[1]), w[2]
+    w3 = np.int16(-w[REACH]) if w.size > REACH else np.int16(0)
     for i in range(count):
-        y0, y1 = _folded(low, high, first + i, 0), _folded(low, high, first + i, pitch)
-        y2 = _folded(low, high, first + i, 2 * pitch)
-        lanes[i] += w00 * y0 + w10 * y1 + w20 * y2
-        lanes[np.uint64(i + LANE)] += w01 * y0 + w11 * y1 + w21 * y2
-        lanes[np.uint64(i + 2 * LANE)] += w02 * y0 + w12 * y1 + w22 * y2
+        near = _high(w0, folds[i]) - _high(w1, folds[np.uint64(i + LANE)])
+        far = _high(w2, folds[np.uint64(i + 2 * LANE)]) - _high(w3, folds[np.uint64(i + 3 * LANE)])
+        lane[i] += near + far
 
 
 @helper
@@ -73,28 +56,34 @@ def add_columns(
     count: int,
     pitch: int,
     weights: np.ndarray,
-    lanes: np.ndarray,
+    work: np.ndarray,
 ) -> None:
-    """The z and y parts of a stencil of radius 2 or 3, for `count` sites and their margins."""
-    for dz in range(len(weights)):
-        if weights[dz, 0, 0]:  # all zero along an axis without neighbours
-            low, high = ring[(z - dz) % len(ring), field], ring[(z + dz) % len(ring), field]
-            if len(weights) > REACH:
-                _add_wide(low, high, first - REACH, count + 2 * REACH, pitch, weights[dz], lanes)
-            else:
-                _add_narrow(low, high, first - REACH, count + 2 * REACH, pitch, weights[dz], lanes)
+    """The z and y parts of a stencil of radius 2 or 3, for `count` sites and their margins.
+
+    `work` holds a lane of column sums for each dx, then a lane of folded rows for each dy.
+    """
+    folds, sites = work[(REACH + 1) * LANE :], count + 2 * REACH
+    # A 2D image has no planes to either side.
+    for dz in range(len(weights) if len(ring) > REACH + 1 else 1):
+        low, high = ring[(z - dz) % len(ring), field], ring[(z + dz) % len(ring), field]
+        for dy in range(len(weights)):
+            fold = folds[dy * LANE :]
+            for i in range(sites):
+                fold[i] = _folded(low, high, first - REACH + i, dy * pitch)
+        for dx in range(len(weights)):
+            _add_rows(folds, weights[dz, :, dx], sites, work[dx * LANE :])
 
 
 @helper
-def finish_rows(lanes: np.ndarray, sums: np.ndarray) -> None:
-    """The x part, into `sums`. It leaves `lanes` zeroed for the next stencil."""
+def finish_rows(work: np.ndarray, unit: np.float32, sums: np.ndarray) -> None:
+    """The x part, into `sums`. It leaves the column sums zeroed for the next stencil."""
     for i in range(sums.size):
-        total = lanes[np.uint64(i + REACH)] * np.float32(2)
+        total = np.int16(2 * work[np.uint64(i + REACH)])
         for dx in range(1, REACH + 1):
             centre = i + REACH + dx * LANE
-            total += lanes[np.uint64(centre - dx)] + lanes[np.uint64(centre + dx)]
-        sums[i] = total
-    lanes[:] = 0
+            total = np.int16(total + work[np.uint64(centre - dx)] + work[np.uint64(centre + dx)])
+        sums[i] = unit * np.float32(total)
+    work[: (REACH + 1) * LANE] = 0
 
 
 @kernel

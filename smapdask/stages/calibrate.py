@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from smapdask.geometry import Level
-from smapdask.model import Mixture, Model
+from smapdask.model import Mixture, Model, decoded
 from smapdask.options import Options
 from smapdask.runtime.runner import Runner
 from smapdask.stages.boundary.self_calibration import TRAINING_SITES, Engine, SelfCalibration
 from smapdask.stages.first_model import Start
-from smapdask.stages.refine import refine
+from smapdask.stages.refine import Expectation, refine
 from smapdask.stages.rjmcmc.marginals import label_by_marginals
 from smapdask.stages.rjmcmc.whole_volume import chain_from_model
 from smapdask.stages.samples import EncodedSample
@@ -26,36 +27,62 @@ FIRST_PASSES = 3
 STIFFNESSES = (1.0, 1.4)
 
 
-def calibrate(sample: EncodedSample, start: Start, options: Options) -> Model:
+class Calibrated(NamedTuple):
+    model: Model
+    expectation: Expectation | None = None
+
+
+def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Options) -> Calibrated:
     model, level = start.model, sample.level
     if start.is_exact:
-        return model
+        return Calibrated(model)
     if options.paper:
-        scan, labels = Scan(sample.volume, is_encoded=True), [_new_labels(level)]
+        scan, outputs = Scan(sample.volume, is_encoded=True), [_new_labels(level)]
         keep_order = sample.scribbles is not None
-        return refine(
-            Runner(), scan, model, labels, MOST_PASSES, PAPER_THETA_ROUNDS, keep_order
-        ).model
-    if _has_a_divided_class(model):
-        return _first_labels(sample, model, refit=False)[1]
+        refined = refine(
+            Runner(), scan, model, outputs, MOST_PASSES, PAPER_THETA_ROUNDS, keep_order
+        )
+        return Calibrated(refined.model)
+    if model.classes == 1 or _has_a_divided_class(model):
+        return _expecting(sample, *_first_labels(sample, model, refit=False))
     labels, model = _first_labels(sample, model, refit=True, pool=not start.by_spread)
-    calibration, smap = SelfCalibration(sample, model, labels, options.seed), partial(_smap, level)
+    calibration, smap = (
+        SelfCalibration(runner.on_threads(), sample, model, labels, options.seed),
+        partial(_smap, level),
+    )
     *early, last = TRAINING_SITES
     for index, sites in enumerate(early):
+        if index < 2:
+            calibration.remove_shells()
         calibration.round(smap, sites, partial(_best_depth, smap) if index == 1 else None)
     if options.method == "rjmcmc":
         sampler = partial(_marginals, level, options.seed)
         calibration.round(sampler, last, partial(_best_stiffness, sampler))
     else:
         calibration.round(smap, last)
-    calibration.refit_mixtures()
-    return calibration.model
+    return _expecting(sample, calibration.labels, calibration.model)
+
+
+def _expecting(sample: EncodedSample, labels: np.ndarray, model: Model) -> Calibrated:
+    """The class means of the sample, and how far its tiles let them stray from the volume's."""
+    sizes, sums = [], []
+    for place in sample.places:
+        tile, values = labels[place.slices()].ravel(), sample.codes[:, *place.slices()]
+        sizes.append(np.bincount(tile, minlength=model.classes + 1)[1:, None])
+        sums.append(
+            np.transpose([np.bincount(tile, v.ravel(), model.classes + 1)[1:] for v in values])
+        )
+    total = np.maximum(np.sum(sizes, axis=0), 1)
+    means = np.sum(sums, axis=0) / total
+    errors = np.sqrt(((np.array(sums) - np.array(sizes) * means) ** 2).sum(axis=0)) / total
+    steps = np.array([scale.step for scale in sample.scales])
+    return Calibrated(model, Expectation(decoded(sample.scales, means.T).T, errors * steps))
 
 
 def _first_labels(
     sample: EncodedSample, model: Model, refit: bool, pool: bool = False
 ) -> tuple[np.ndarray, Model]:
-    """A wide class would swallow the blurred edges of a narrow one, unless their spreads are pooled."""
+    """Unless their spreads are pooled, a wide class swallows a narrow one's blurred edges."""
     for _ in range(FIRST_PASSES):
         if pool:
             pooled = np.mean([mixture.covariance for mixture in model.mixtures], axis=0)[None]

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from smapdask.geometry import Level
+from smapdask.kernels.blur import blurred, gaussian_weights
 from smapdask.stages.sites import thinning_period
 
 MOST_VOXELS = 1 << 18
@@ -72,14 +72,11 @@ class _Smoother:
     """A Gaussian mean over valid voxels only."""
 
     def __init__(self, valid: np.ndarray, level: Level, sigma: float) -> None:
-        self.sigmas = sigma * np.array(level.closeness)
-        self.weight = 1 if valid.all() else np.maximum(self._blur(valid), 1e-6)
+        self.weights = [gaussian_weights(sigma * closeness) for closeness in level.closeness]
+        self.total = np.maximum(blurred(valid, self.weights), 1e-6)
 
     def __call__(self, zero_where_invalid: np.ndarray) -> np.ndarray:
-        return self._blur(zero_where_invalid) / self.weight
-
-    def _blur(self, values: np.ndarray) -> np.ndarray:
-        return ndimage.gaussian_filter(values.astype(np.float32), self.sigmas, truncate=2.5)
+        return blurred(zero_where_invalid, self.weights) / self.total
 
 
 def _squared_gradient(values: np.ndarray, valid: np.ndarray, sites: np.ndarray) -> np.ndarray:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from smapdask.errors import InputError
-from smapdask.model import GreyScale, Mixture, Model, Theta, decoded
+from smapdask.model import GreyScale, Mixture, Model, Theta, by_rising_mean, decoded
 from smapdask.stages.mixtures import MOST_SAMPLES, fit_mixture
-from smapdask.stages.refine import by_rising_mean
 from smapdask.stages.samples import EncodedSample
 from smapdask.stages.start import first_labels
 

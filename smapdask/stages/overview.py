@@ -21,7 +21,7 @@ def overview(
     radius: int,
     purpose: str,
 ) -> np.ndarray:
-    """(c, z, y, x) mean codes of the square of `radius` in the slice; NaN where there is no data."""
+    """(c, z, y, x) mean codes of the square of `radius` in the slice; NaN is no data."""
     image = scan.image
     grid = runner.grid(image.shape, radius + scan.corrections.halo, image.voxel_bytes)
     function = partial(_local_means, scan.encoder(scales), strides, radius)

@@ -66,7 +66,9 @@ class Preparation:
         return replace(self.scan, corrections=corrections)
 
     def _lacks_a_class(self, sample: EncodedSample) -> bool:
-        return bool(self.classes and candidate_phases(sample).max() == self.classes - 1)
+        return bool(
+            self.classes and candidate_phases(sample, self.classes).max() == self.classes - 1
+        )
 
     def _fit_cylinder(self, raw: Sample) -> Volume:
         image = self.scan.image

@@ -42,7 +42,8 @@ class Mosaic:
     def assembled(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
         whole = np.zeros((*tiles[0].shape[:-3], *self.level.shape), tiles[0].dtype)
         for place, tile in zip(self.places, tiles, strict=True):
-            whole[..., *place.slices()] = tile
+            z, y, x = place.slices()
+            whole[..., z, y, x] = tile
         return whole
 
     def volume_sites(self, flat: np.ndarray) -> np.ndarray:

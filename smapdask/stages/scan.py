@@ -96,7 +96,7 @@ class Encoder:
     def cleaned(
         self, *patches: Patch
     ) -> tuple[np.ndarray, np.ndarray | None, dict[str, np.ndarray]]:
-        """The values without hot pixels, which are valid (None for all), and where the flaws are."""
+        """The values without hot pixels, which are valid (None for all), and the flaws."""
         values, flawed = patches[0].values, {}
         valid = inside(patches[1].values) if self.has_mask else None
 

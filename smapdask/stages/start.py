@@ -48,9 +48,9 @@ def first_labels(sample: EncodedSample, classes: int) -> tuple[np.ndarray, bool]
     return _best_attempt(sample, classes, Evidence.OTSU)
 
 
-def candidate_phases(sample: EncodedSample) -> np.ndarray:
+def candidate_phases(sample: EncodedSample, most: int = MOST_CANDIDATES) -> np.ndarray:
     """Such labels for as many groups as there is real evidence for."""
-    return _best_attempt(sample, MOST_CANDIDATES, Evidence.FAINT_VALLEY)[0]
+    return _best_attempt(sample, most, Evidence.FAINT_VALLEY)[0]
 
 
 def _best_attempt(sample: EncodedSample, classes: int, least: Evidence) -> tuple[np.ndarray, bool]:

@@ -9,7 +9,7 @@ from smapdask.kernels import boundary as kernels
 from smapdask.kernels.boundary import CERTAIN, GAP, GREY
 from smapdask.kernels.costs import NAT, Evidence
 from smapdask.kernels.jit import plain
-from smapdask.kernels.stencil import LARGEST_FIELD, REACH
+from smapdask.kernels.stencil import LARGEST_FIELD, REACH, quantised
 from smapdask.model import Boundary, GreyScale, Step
 
 WINDOW = 2 * REACH + 1
@@ -78,9 +78,10 @@ class Planes:
 
 def fixed_point(step: Step) -> tuple[np.ndarray, ...]:
     """A step's weights for the kernels' integer fields."""
-    terms = np.array([step.carry / GAP, step.trust / NAT, *step.biases])
-    parts = step.class_stencil / CERTAIN, step.grey_stencils / GREY, terms
-    return tuple(plain(part, np.float32) for part in parts)
+    class_stencil, class_unit = quantised(step.class_stencil / CERTAIN, CERTAIN + 1)
+    grey_stencils, grey_unit = quantised(step.grey_stencils / GREY, LARGEST_FIELD)
+    terms = [class_unit, grey_unit, step.carry / GAP, step.trust / NAT, *step.biases]
+    return class_stencil, grey_stencils, np.array(terms, np.float32)
 
 
 def refine_block(

@@ -18,29 +18,24 @@ def fit_softmax(
 
     `features` is float32 (classes, sites, terms), and `weights` says what each site counts for.
     """
-    sites = np.arange(len(truth))
+    classes, count, terms = features.shape
+    rows, sites = features.reshape(-1, terms), np.arange(count)
 
     def evaluate(w: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = features @ w.astype(np.float32)
+        scores = (rows @ w.astype(np.float32)).reshape(classes, count)
         scores -= scores.max(axis=0)
-        odds = np.exp(scores)
+        odds = np.exp(np.maximum(scores, -30))
         total = odds.sum(axis=0)
-        loss = (
-            weights @ (np.log(total) - scores[truth, sites]) + RIDGE * ((w - prior) ** 2).sum() / 2
-        )
-        return float(loss), odds / total
+        misfit = weights @ (np.log(total) - scores[truth, sites])
+        return float(misfit + RIDGE * ((w - prior) ** 2).sum() / 2), odds / total
 
-    w, observed = start, features[truth, sites]
+    w = start
     loss, chances = evaluate(w)
     for _ in range(MOST_STEPS):
-        expected = np.einsum("kn,knf->nf", chances, features)
-        gradient = weights @ (expected - observed) + RIDGE * (w - prior)
-        # Only classes that are in doubt at a site add to the curvature.
-        k, i = np.nonzero(chances * (1 - chances) > 1e-3)
-        rows = (features[k, i] - expected[i]) * np.sqrt(chances[k, i] * weights[i])[:, None]
-        curvature = (rows.T @ rows).astype(float)
-        curvature += np.diag(RIDGE + 1e-5 * curvature.diagonal())
-        direction = np.linalg.solve(curvature, gradient)
+        errors = chances * weights
+        errors[truth, sites] -= weights
+        gradient = errors.reshape(-1) @ rows + RIDGE * (w - prior)
+        direction = np.linalg.solve(_curvature(features, chances, weights), gradient)
         for length in 0.5 ** np.arange(12):
             new_loss, new_chances = evaluate(w - length * direction)
             if new_loss <= loss:
@@ -51,3 +46,15 @@ def fit_softmax(
         if gain < TOLERANCE * loss:
             break
     return w
+
+
+def _curvature(features: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """From each site's likeliest class against its rivals: exact for two, and near for more."""
+    best, sites = chances.argmax(axis=0), np.arange(chances.shape[1])
+    doubts = chances * chances[best, sites]
+    doubts[best, sites] = 0
+    k, i = np.nonzero(doubts * weights > 1e-3)
+    rows = features[k, i] - features[best[i], i]
+    rows *= np.sqrt(doubts[k, i] * weights[i])[:, None]
+    curvature = (rows.T @ rows).astype(float)
+    return curvature + np.diag(RIDGE + 1e-5 * curvature.diagonal())

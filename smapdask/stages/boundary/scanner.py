@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
+from smapdask.kernels.blur import blurred, gaussian_weights
 from smapdask.kernels.shares import class_shares
 
 SITES = 24_000
@@ -88,37 +88,24 @@ def simulate(
     Its noise is what `fitted` leaves of the real scan, flipped and shifted. That keeps the
     noise's correlation and shape, and parts it from the labels.
     """
-    valid = labels != 0
-    sources, clean_scans = _elsewhere(valid, random), {}
-    for model in (fitted, scanner):
-        table = np.vstack([model.means.T, model.noise.T, np.ones(len(model.means))])
-        fields = np.pad(table, ((0, 0), (1, 0))).astype(np.float32)[:, labels]
-        fields = _blurred(fields[:-1] if valid.all() else fields, model.blur)
-        fields = fields if valid.all() else fields[:-1] / np.maximum(fields[-1], 1e-6)
-        clean, variance = np.split(fields, 2)
-        clean_scans[model is fitted] = clean, np.sqrt(np.maximum(variance, 1e-3))
-        if scanner is fitted:
-            clean_scans[False] = clean_scans[True]
-            break
-    (explained, real_spread), (clean, spread) = clean_scans[True], clean_scans[False]
-    noise = ((codes - explained) / real_spread).reshape(len(codes), -1)[:, sources]
-    return clean + spread * noise
+    explained, real_spread = clean_scan(labels, fitted)
+    clean, spread = (explained, real_spread) if scanner is fitted else clean_scan(labels, scanner)
+    noise = ((codes - explained) / real_spread).reshape(len(codes), -1)
+    return clean + spread * noise[:, _elsewhere(labels != 0, random)]
+
+
+def clean_scan(labels: np.ndarray, scanner: Scanner) -> tuple[np.ndarray, np.ndarray]:
+    """The scan without its noise, and that noise's standard deviation, as (c, z, y, x)."""
+    table = np.vstack([scanner.means.T, np.sqrt(scanner.noise.T)])
+    weights, table = list(map(_kernel, scanner.blur)), np.pad(table, ((0, 0), (1, 0)))
+    fields = blurred(table.astype(np.float32).take(labels, 1), weights)
+    fields /= np.maximum(blurred(labels != 0, weights), 1e-6)
+    clean, spread = np.split(fields, 2)
+    return clean, np.maximum(spread, 0.03)
 
 
 def _kernel(variance: float) -> np.ndarray:
-    if variance <= 0:
-        return np.ones(1)
-    sigma = np.interp(variance, _VARIANCES, _SIGMAS)
-    reach = max(round(2.7 * sigma), 1)
-    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    return weights / weights.sum()
-
-
-def _blurred(fields: np.ndarray, blur: np.ndarray) -> np.ndarray:
-    for axis, variance in enumerate(blur, start=1):
-        if variance > 0:
-            ndimage.correlate1d(fields, _kernel(variance), axis, output=fields)
-    return fields
+    return gaussian_weights(np.interp(variance, _VARIANCES, _SIGMAS) * (variance > 0), 2.7)
 
 
 def _sites(labels: np.ndarray, classes: int, random: np.random.Generator) -> np.ndarray:

@@ -4,16 +4,21 @@ Each round fits the scanner to the current labels, simulates a scan of them, lea
 stage on that scan, whose truth is known, and applies it to the real sample.
 """
 
+import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from smapdask.geometry import Box
 from smapdask.kernels.lattice import Lattice
 from smapdask.model import Boundary, Model
+from smapdask.runtime.runner import Runner
 from smapdask.stages.boundary.apply import Planes, refine_block
 from smapdask.stages.boundary.scanner import Scanner, fit_scanner, simulate
+from smapdask.stages.boundary.shells import without_shells
 from smapdask.stages.boundary.train import Trainer
 from smapdask.stages.likelihood import evidence_for
 from smapdask.stages.samples import EncodedSample
@@ -29,19 +34,28 @@ Tuner = Callable[[Model, np.ndarray, np.ndarray], Model]
 
 
 class SelfCalibration:
-    def __init__(self, sample: EncodedSample, model: Model, labels: np.ndarray, seed: int) -> None:
+    def __init__(
+        self, runner: Runner, sample: EncodedSample, model: Model, labels: np.ndarray, seed: int
+    ) -> None:
         self.sample, self.model, self.labels = sample, model, labels
+        self.runner, self.starts = runner, dict[int, np.ndarray]()
         self.random = np.random.default_rng([seed, 2])
         low, step = self._decoding()
         means = np.array([(mixture.mean - low) / step for mixture in model.mixtures])
         noise = np.array([mixture.covariance.diagonal() / step**2 for mixture in model.mixtures])
-        self.scanner = Scanner(0.3 * (np.array(labels.shape) > 1), means, noise)
+        guess = Scanner(0.3 * (np.array(labels.shape) > 1), means, noise)
+        self.scanner = fit_scanner(sample.codes, labels, guess, 2, self.random)
         self.recovered: Scanner | None = None
+
+    def remove_shells(self) -> None:
+        self.labels = without_shells(self.sample.codes, self.labels, self.scanner)
 
     def round(self, engine: Engine, sites: int, tune: Tuner | None = None) -> None:
         codes, truth = self.sample.codes, self.labels
-        self.refit_mixtures()
-        fitted = fit_scanner(codes, truth, self.scanner, 1 if self.recovered else 3, self.random)
+        if not self.recovered:
+            # Only once: mixtures and boundaries that follow each other drift on uneven phases.
+            self._refit_mixtures()
+        fitted = fit_scanner(codes, truth, self.scanner, 1, self.random)
         self.scanner = fitted.unbiased(self.scanner, self.recovered) if self.recovered else fitted
         levels = np.array([scale.levels for scale in self.model.grey_scales])[:, None, None, None]
         simulated = simulate(codes, truth, fitted, self.scanner, self.random)
@@ -49,19 +63,24 @@ class SelfCalibration:
         if tune:
             self.model = tune(self.model, simulated, truth)
 
-        boundary, first = self._untrained(), engine(self.model, simulated)[0]
-        trainer = Trainer(self._planes(boundary, simulated), self.sample.level, first, truth)
-        steps, answer = trainer.train(sites, self.random), trainer.labels()
+        boundary = self._untrained()
+        (first, _), real = self.runner.map(partial(engine, self.model), [simulated, codes])
+        trainer = Trainer(
+            self.runner, self._planes(boundary, simulated), self.sample.level, first, truth
+        )
+        steps, answer = trainer.train(sites, self.random, self.starts), trainer.labels()
         error = np.count_nonzero(answer != truth) / np.count_nonzero(truth)
         boundary = replace(boundary, steps=tuple(steps), simulated_error=error)
-        self.recovered = fit_scanner(simulated, answer, self.scanner, 1, self.random)
-
-        planes = self._planes(boundary, codes)
-        self.labels, self.model = engine(self.model, codes)
-        refine_block(boundary, planes, self.labels, (0, 0, 0), Box.whole(planes.shape), False)
+        planes, (self.labels, self.model) = self._planes(boundary, codes), real
+        whole = Box.whole(planes.shape)
+        jobs: list[Callable[[], Any]] = [
+            partial(fit_scanner, simulated, answer, self.scanner, 1, self.random),
+            partial(refine_block, boundary, planes, self.labels, whole.start, whole, False),
+        ]
+        self.recovered, _ = self.runner.map(operator.call, jobs)
         self.model = replace(self.model, boundary=boundary)
 
-    def refit_mixtures(self) -> None:
+    def _refit_mixtures(self) -> None:
         model, shape = self.model, self.sample.level.shape
         statistics = measure_classes(
             self.sample.codes, Lattice.of(self.labels), (0, 0, 0), Box.whole(shape), shape,

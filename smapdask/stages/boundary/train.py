@@ -11,6 +11,7 @@ from smapdask.kernels.costs import NAT
 from smapdask.kernels.lattice import Lattice
 from smapdask.kernels.stencil import REACH, mirror_sums
 from smapdask.model import Step
+from smapdask.runtime.runner import Runner
 from smapdask.stages.boundary.apply import Planes, fixed_point
 from smapdask.stages.boundary.regression import fit_softmax
 
@@ -25,7 +26,10 @@ SURE_GAP = 4.6 * GAP  # odds of 100 to 1
 class Trainer:
     """Holds every plane of the scan, as each step is fitted to the output of the one before."""
 
-    def __init__(self, planes: Planes, level: Level, labels: np.ndarray, truth: np.ndarray) -> None:
+    def __init__(
+        self, runner: Runner, planes: Planes, level: Level, labels: np.ndarray, truth: np.ndarray
+    ) -> None:
+        self.runner = runner
         self.planes, self.truth, self.depth = planes, truth, len(truth)
         self.class_basis = _basis(level, REACH, CLASS_REACH_SQUARED)
         self.grey_basis = _basis(level, REACH - 1, GREY_REACH_SQUARED)
@@ -44,12 +48,15 @@ class Trainer:
             kernels.best_labels(self.planes.gaps(self.states[z]), self.data[z, 0], labels[z])
         return labels
 
-    def train(self, sites: int, random: np.random.Generator) -> list[Step]:
+    def train(
+        self, sites: int, random: np.random.Generator, starts: dict[int, np.ndarray]
+    ) -> list[Step]:
+        """`starts` holds each step's weights from an earlier round, and takes the new ones."""
         steps, errors = list[Step](), np.inf
         while len(steps) < MOST_STEPS and errors:
-            before, step = self.states, self._fit_step(sites, bool(steps), random)
+            before, step = self.states, self._fit_step(sites, len(steps), starts, random)
             self._advance(step)
-            remaining = np.count_nonzero(self.labels() != self.truth)
+            remaining = int(np.count_nonzero(self.labels() != self.truth))
             if remaining > (1 - LEAST_GAIN) * errors:
                 self.states = before
                 break
@@ -63,23 +70,27 @@ class Trainer:
     def _advance(self, step: Step) -> None:
         ring, self.states = self.states, self.planes.new_states(len(self.states))
         weights = fixed_point(step)
-        for z in range(self.depth):
-            self.planes.step(weights, ring, z, self.data[z], self.states[z])
+        self.runner.map(
+            lambda z: self.planes.step(weights, ring, z, self.data[z], self.states[z]),
+            range(self.depth),
+        )
 
     def _gaps(self) -> np.ndarray:
         """(classes, z, y, x)."""
         return self.planes.as_image(self.planes.gaps(self.states[: self.depth])).swapaxes(0, 1)
 
-    def _fit_step(self, wanted: int, is_later: bool, random: np.random.Generator) -> Step:
+    def _fit_step(
+        self, wanted: int, index: int, starts: dict[int, np.ndarray], random: np.random.Generator
+    ) -> Step:
         classes, terms = self.planes.classes, len(self.class_basis)
         greys = self.grey_kinds * len(self.grey_basis)
         wanted = min(wanted, MOST_FEATURE_VALUES // (classes * (terms + greys + classes)))
         (z, y, x), weights = self._pick_sites(wanted, random)
         prior = np.zeros(terms + greys + 2 + classes)
         prior[-classes - 2] = 1  # without evidence, keep the last step's answer
-        start = prior if is_later else prior / 3
+        start = starts.get(index, prior if index else prior / 3)
         truth = self.truth[z, y, x].astype(int) - 1
-        w = fit_softmax(self._features(z, y, x), truth, weights, prior, start)
+        starts[index] = w = fit_softmax(self._features(z, y, x), truth, weights, prior, start)
         class_part, grey_part, (carry, trust), biases = np.split(w, np.cumsum([terms, greys, 2]))
         grey_stencils = np.tensordot(grey_part.reshape(self.grey_kinds, -1), self.grey_basis, 1)
         class_stencil = np.tensordot(class_part, self.class_basis, 1)
@@ -115,7 +126,7 @@ class Trainer:
             )
             return sums.reshape(len(z), -1) @ (basis.reshape(len(basis), -1).T / np.float32(unit))
 
-        own = [orbits(k, self.class_basis, CERTAIN) for k in range(classes - 1)]
+        own = self.runner.map(lambda k: orbits(k, self.class_basis, CERTAIN), range(classes - 1))
         parts = [np.stack([np.zeros_like(own[0]), *own])]
         for kind in range(self.grey_kinds):
             first = classes - 1 + kind * planes.channels
@@ -127,7 +138,7 @@ class Trainer:
         return np.concatenate(parts, axis=2, dtype=np.float32)
 
     def _fraction_biases(self) -> np.ndarray:
-        """The likeliest label erodes the smaller phase. Shift the scores until the volumes match."""
+        """The likeliest label erodes the smaller phase. Shift the scores until volumes match."""
         gaps = self._gaps()
         doubtful = ((gaps > -2 * GAP).sum(axis=0, dtype=np.uint8) > 1) & (self.truth != 0)
         scores, classes = gaps[:, doubtful] / np.float32(GAP), len(gaps)
@@ -141,7 +152,7 @@ class Trainer:
 
 
 def _basis(level: Level, radius: int, reach_squared: int) -> np.ndarray:
-    """One stencil for each set of offsets that share a weight. y and x are alike if their steps are."""
+    """A stencil for each set of offsets that share a weight, as y and x do at equal steps."""
     dz, dy, dx = offsets = np.indices((radius + 1,) * 3)
     _, along_y, along_x = level.closeness
     if along_y == along_x:

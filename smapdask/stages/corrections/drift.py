@@ -4,6 +4,8 @@ Each slice is shifted and scaled until the peaks of its histogram sit on the sta
 heights of the peaks are free, so a phase may grow or shrink along the stack.
 """
 
+import itertools
+
 import numpy as np
 from scipy import ndimage
 
@@ -17,7 +19,7 @@ BINS = 160
 
 
 def shows_drift(tiles: list[np.ndarray], span: float) -> bool:
-    """Whether most slices of the tiles' codes (z, y, x) jump against their neighbours as a whole."""
+    """Whether most slices of the tiles (z, y, x) jump against their neighbours as a whole."""
     together, apart = [], []
     for codes in (tile for tile in tiles if len(tile) >= FEWEST_SLICES and tile.shape[2] > 1):
         values = codes.astype(np.float32)
@@ -46,7 +48,7 @@ def fit_drift(columns: np.ndarray) -> np.ndarray | None:
     middle = len(slices) // 2
     template = _Template(slices[middle])
     for path in (range(middle, len(slices)), range(middle, -1, -1)):
-        for before, z in zip(path, path[1:], strict=False):
+        for before, z in itertools.pairwise(path):
             # Neighbouring slices hold nearly the same phases, which gives a start.
             last = (slices[before] - found[before, 0]) / found[before, 1]
             gain = slices[z].std() / max(last.std(), 1e-9)

@@ -9,6 +9,7 @@ from smapdask.geometry import Triple
 EXTREME_SHARE = 0.02
 NOISE_WIDTHS = 4.0
 FEWEST_HOT = 3
+LEAST_HOT_SHARE = 2e-5  # fewer are the tail of the noise, and change no fraction
 FEWEST_GREYS = 33  # an image with fewer may be labels, whose lone voxels are meant
 LEAST_SATURATED_SHARE = 1e-4
 
@@ -78,8 +79,11 @@ def find_outliers(values: np.ndarray, valid: np.ndarray, whole: Triple) -> Outli
         margin = max(NOISE_WIDTHS * np.median(np.abs(steps)), (most - least) / 10)
         limits.append((least - margin, most + margin))
         lone = channel.reshape(-1)[extreme][(medians >= least) & (medians <= most)]
-        hot += np.count_nonzero((lone < least - margin) | (lone > most + margin))
-    return Outliers(tuple(limits) if hot >= FEWEST_HOT else None, tuple(ceilings))
+        hot += int(((lone < least - margin) | (lone > most + margin)).sum())
+    return Outliers(
+        tuple(limits) if hot >= max(FEWEST_HOT, LEAST_HOT_SHARE * valid.sum()) else None,
+        tuple(ceilings),
+    )
 
 
 def _local_medians(

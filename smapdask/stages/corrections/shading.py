@@ -13,12 +13,15 @@ import numpy as np
 from smapdask.geometry import Level
 from smapdask.kernels.flatten import GAIN_RANGE
 from smapdask.stages.corrections.uneven import no_shading, position
+from smapdask.stages.valleys import deepest_valley
 
 MOST_POINTS = 40_000
 FEWEST_POINTS = 500
 NEAREST = 8  # voxels
 LEAST_SHARPENING = {2: 1.04, 4: 1.03}  # that each degree must add, on far pairs
-LEAST_AMPLITUDE = 0.01  # root mean square, as a share of the range of the phases
+LEAST_AMPLITUDE = 0.02  # root mean square, as a share of the range of the phases
+NARROWINGS = (1, 3, 6)
+LEAST_SEPARATION = 0.9
 OFFSET_PRIOR, GAIN_PRIOR = 0.5, 0.15
 
 
@@ -40,23 +43,46 @@ def find_shading(
     span = np.ptp(np.quantile(greys, [0.002, 0.998]))
     if len(chosen) < FEWEST_POINTS or not span:
         return None
-    fit = _Fit(sites[:, chosen], (greys[chosen] - pivot) / span, level, random)
+    points = sites[:, chosen], (greys[chosen] - pivot) / span
+    # Where phases merge into one another, a wide kernel flattens the anatomy itself. That fills
+    # the valley between them, and a narrower kernel is tried.
+    for narrowing in NARROWINGS:
+        found = _best_degree(_Fit(*points, level, narrowing, random))
+        if found is None:
+            return None
+        fields, corrected = found
+        if _separation(corrected) >= LEAST_SEPARATION * _separation(points[1]):
+            fields[0] *= span
+            amplitude = float(np.std(corrected - points[1]))
+            return Shading(fields, amplitude) if amplitude >= LEAST_AMPLITUDE else None
+    return None
+
+
+def _best_degree(fit: "_Fit") -> tuple[np.ndarray, np.ndarray] | None:
     best, sharpness = None, fit.sharpness(fit.greys)
     for degree, least in LEAST_SHARPENING.items():
         fields = fit.refine(degree)
-        if fit.sharpness(fit.corrected) < least * sharpness:
+        if fit.sharpness(fit.corrected) < least * sharpness or fit.local_support(2 * NEAREST) < 0:
             break
-        fields[0] *= span
-        best = Shading(fields, float(np.std(fit.corrected - fit.greys)))
-        sharpness = fit.sharpness(fit.corrected)
-    return best if best and best.amplitude >= LEAST_AMPLITUDE else None
+        best, sharpness = (fields, fit.corrected), fit.sharpness(fit.corrected)
+    return best
+
+
+def _separation(greys: np.ndarray) -> float:
+    valley = deepest_valley(greys, 1)
+    return valley.strength if valley else 0
 
 
 class _Fit:
     """Half of the points are kept out of the fit, to judge it."""
 
     def __init__(
-        self, sites: np.ndarray, greys: np.ndarray, level: Level, random: np.random.Generator
+        self,
+        sites: np.ndarray,
+        greys: np.ndarray,
+        level: Level,
+        narrowing: float,
+        random: np.random.Generator,
     ) -> None:
         self.level, self.random, self.greys, self.corrected = level, random, greys, greys
         self.positions = np.array(
@@ -67,14 +93,30 @@ class _Fit:
         first, second = self._pairs(NEAREST, len(greys))
         # Even among near pairs some are of two phases, so a low quantile measures the noise.
         gaps = np.abs(greys[first] - greys[second])
-        self.width = max(np.quantile(gaps, 0.3) / 0.385 if len(gaps) else 0.1, 0.01)
+        self.width = max(np.quantile(gaps, 0.3) / 0.385 if len(gaps) else 0.1, 0.01) / narrowing
         self.powers: list[tuple[int, ...]] = []
-        self.coefficients = np.zeros((2, 0))
+        self.coefficients, self.fields = np.zeros((2, 0)), np.zeros((2, len(greys)))
 
     def sharpness(self, greys: np.ndarray) -> float:
         """How often two points, however far apart, have the same grey."""
         ordered = np.sort(greys[self.half :])
         return float(np.mean(ordered.searchsorted(ordered + self.width) - np.arange(len(ordered))))
+
+    def local_support(self, reach: float) -> float:
+        """Positive if near pairs slope as the fields say, and negative if they are level.
+
+        Layers or anatomy can be flattened from afar too, but have no slope within a phase.
+        """
+        pairs = [self._pairs(reach, len(self.greys)) for _ in range(4)]
+        first, second = np.concatenate(pairs, axis=1)
+        middles = (self.corrected[first] + self.corrected[second]) / 2
+        offsets, gains = self.fields[:, first] - self.fields[:, second]
+        seen = self.greys[first] - self.greys[second]
+        after, before = (
+            np.exp(-((gap / self.width) ** 2) / 2)
+            for gap in (seen - offsets - gains * middles, seen)
+        )
+        return float((after - before).sum() / max(np.linalg.norm(after - before), 1e-12))
 
     def refine(self, degree: int) -> np.ndarray:
         is_first = not self.powers
@@ -123,7 +165,7 @@ class _Fit:
         self.coefficients += 1.5 * np.linalg.solve(rows.T @ rows + np.diag(prior), pull).reshape(
             2, -1
         )
-        offsets, gains = self.coefficients @ basis.T
+        offsets, gains = self.fields = self.coefficients @ basis.T
         self.corrected = (self.greys - offsets) / np.clip(1 + gains, *GAIN_RANGE)
 
     def _pairs(self, reach: float, among: int) -> tuple[np.ndarray, np.ndarray]:

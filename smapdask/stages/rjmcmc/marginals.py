@@ -7,7 +7,7 @@ import numpy as np
 
 from smapdask.geometry import Box
 from smapdask.kernels.lattice import Lattice
-from smapdask.model import Mixture, Model
+from smapdask.model import Mixture, Model, by_rising_mean
 from smapdask.runtime.blocks import Patch, Read
 from smapdask.stages.boundary.apply import halo
 from smapdask.stages.finish import Finish
@@ -41,10 +41,9 @@ def label_by_marginals(
     order = np.arange(chain.count)
     if refit and not model.boundary:
         means, covariances = chain.trace.states[-1]
-        order = order if keep_order else means.mean(axis=1).argsort()
-        model = replace(
-            model, mixtures=tuple(Mixture(np.ones(1), means[[k]], covariances[[k]]) for k in order)
-        )
+        drawn = [Mixture(np.ones(1), means[[k]], covariances[[k]]) for k in order]
+        model = replace(model, mixtures=tuple(drawn) if keep_order else by_rising_mean(drawn))
+        order = np.array([drawn.index(mixture) for mixture in model.mixtures])
     finish, margin = Finish(model, scan.image.shape, len(outputs) > 1), halo(model.boundary)
     function = partial(_most_frequent, order, scan.encoder(model.grey_scales), finish)
     return model, chain.map(function, [Read(tallies[0], margin), *scan.reads(margin)], outputs)

@@ -1,0 +1,186 @@
+"""The boundary stage's kernels, and what the stage gains."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from scipy.special import softmax
+
+import smapdask
+from smapdask.geometry import Box
+from smapdask.kernels.blur import blurred, gaussian_weights
+from smapdask.kernels.costs import NAT, Evidence
+from smapdask.kernels.shares import class_shares
+from smapdask.model import Boundary, GreyScale, Step
+from smapdask.stages.boundary.apply import Planes, refine_block
+from smapdask.stages.boundary.regression import fit_softmax
+
+import phantoms
+from helpers import labels_of
+
+shapes = st.tuples(*[st.integers(1, 12)] * 3)
+seeds = st.integers(0, 2**32)
+
+
+def stencil_sum(field, weights):
+    """Each weight applies to the 8 mirror images of its offset."""
+    radius, full = len(weights) - 1, np.zeros((2 * len(weights) - 1,) * 3)
+    for offset in np.ndindex(weights.shape):
+        for signs in np.ndindex(2, 2, 2):
+            full[*(radius + np.array(offset) * (2 * np.array(signs) - 1))] += weights[offset]
+    return ndimage.correlate(field, full, mode="constant")
+
+
+def plain_stage(boundary, greys, costs, labels):
+    valid = labels != 0
+    gaps = -9.0 * (labels != np.arange(1, len(costs) + 1)[:, None, None, None])
+    for step in boundary.steps:
+        chances = softmax(gaps, axis=0) * valid
+        means = np.tensordot(boundary.centres.T, chances, 1)
+        v, u = step.grey_stencils
+        by_channel = [
+            stencil_sum((y - m) * valid, v) + stencil_sum(m, u)
+            for y, m in zip(greys, means, strict=True)
+        ]
+        scores = np.array([stencil_sum(p, step.class_stencil) for p in chances])
+        scores += np.tensordot(boundary.loadings, by_channel, 1) + step.carry * gaps
+        scores += step.biases[:, None, None, None] - step.trust * costs / NAT
+        gaps = np.maximum(scores - scores.max(axis=0), -9)
+    return softmax(gaps, axis=0) * valid
+
+
+@given(shapes, st.integers(2, 4), st.integers(1, 2), st.integers(1, 3), seeds)
+def test_the_stage_is_its_equation(shape, classes, channels, steps, seed):
+    check_stage(shape, classes, channels, steps, seed)
+
+
+def test_the_stage_on_planes_longer_than_a_strip():
+    check_stage((16, 40, 70), 3, 1, 2, 0)
+
+
+def check_stage(shape, classes, channels, steps, seed):
+    random = np.random.default_rng(seed)
+    labels = random.integers(0, classes + 1, shape, np.uint8)
+    codes = random.integers(1, 200, (channels, *shape), np.uint16) * (labels != 0)
+    costs = random.integers(1, 3 * NAT, (classes, *shape), np.int16) * (labels != 0)
+    weights = [
+        Step(
+            random.normal(0, 0.04, (4, 4, 4)),
+            random.normal(0, 0.01, (2, 3, 3, 3)),
+            0.2,
+            0.7,
+            random.normal(size=classes),
+        )
+        for _ in range(steps)
+    ]
+    centres, loadings = random.normal(size=(2, classes, channels))
+    one = np.ones(channels)
+    boundary = Boundary(
+        100 * one, 50 * one, np.outer([-9, 9], one), centres, loadings, weights, one, one, 0
+    )
+    expected = plain_stage(boundary, (codes - 100.0) / 50, costs, labels)
+    planes = Planes(
+        boundary, [GreyScale(1, 1, 200, 200, 1)] * channels, Evidence.from_field(costs), codes
+    )
+    found = refine_block(boundary, planes, labels, (0, 0, 0), Box.whole(shape), True)
+    # Sums are rounded to 16 bits, which leaves a few hundredths of a nat.
+    assert np.abs(found - expected).max() < 0.06
+    assert (labels == (found.argmax(axis=0) + 1) * found.any(axis=0)).all()
+
+
+@given(shapes, seeds)
+def test_blur_and_class_shares_are_gaussian_filters(shape, seed):
+    random = np.random.default_rng(seed)
+    labels = random.integers(1, 4, shape, np.uint8)
+    weights = [gaussian_weights(sigma) for sigma in random.uniform(0, 2, 3)]
+    one_hot = expected = (labels == np.arange(1, 4)[:, None, None, None]) * 1.0
+    for axis, along in enumerate(weights, start=1):
+        expected = ndimage.correlate1d(expected, along, axis, mode="constant")
+    found, sites = blurred(one_hot, weights), np.indices(shape).reshape(3, -1)
+    expected /= expected.sum(axis=0)
+    assert found / found.sum(axis=0) == pytest.approx(expected, abs=1e-5)
+    assert class_shares(labels, sites, 3, *weights) == pytest.approx(expected.reshape(3, -1))
+
+
+def test_regression_recovers_known_weights():
+    random = np.random.default_rng(0)
+    features, w = random.normal(size=(3, 20000, 4)).astype(np.float32), np.array([1, -2, 0.5, 0])
+    truth = (features @ w + random.gumbel(size=(3, 20000))).argmax(axis=0)
+    found = fit_softmax(features, truth, np.ones(20000, np.float32), 0 * w, 0 * w)
+    assert found == pytest.approx(w, abs=0.1)
+
+
+def calibration_error(probabilities, truth):
+    confidence, right = (
+        probabilities.max(axis=0).ravel(),
+        (probabilities.argmax(axis=0) == truth).ravel(),
+    )
+    return np.abs(np.bincount((confidence * 15).astype(int), confidence - right)).sum() / right.size
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [
+        ("alloy", 3.2),
+        ("blobs", 3.4),
+        ("texture", 1.3),
+        ("rock", 4.0),
+        ("shaded", 0.8),
+        ("grains", 0.4),
+    ],
+)
+def test_accuracy_fractions_and_calibration(name, most):
+    image, truth = phantoms.make(name)
+    result = smapdask.segment(image, int(truth.max()) + 1, probabilities=True)
+    assert 100 * (result.labels.compute() != truth + 1).mean() <= most
+    assert result.fractions == pytest.approx(np.bincount(truth.ravel()) / truth.size, abs=0.005)
+    assert calibration_error(result.probabilities.compute(), truth) < 0.02
+    assert ("shading" in result.findings) == (name == "shaded")
+    assert "drift" not in result.findings
+
+
+def test_the_sampler_gets_the_boundary_stage_too():
+    image, truth = phantoms.make("alloy", (80, 80, 80))
+    assert (labels_of(image, 2, method="rjmcmc") != truth + 1).mean() < 0.037
+
+
+def scanned(truth, greys, blur, noise, seed=0):
+    clean = ndimage.gaussian_filter(np.float32(greys)[truth], blur)
+    return clean + noise * phantoms.noise(np.random.default_rng(seed), truth.shape)
+
+
+@pytest.mark.parametrize("kind", ["fibres", "channels"])
+def test_structure_two_voxels_wide_survives(kind):
+    z, y, x = np.indices((64, 64, 64))
+    thin = (y + z // 16) % 13 < 2
+    truth = (thin & (x % 11 < 2) if kind == "fibres" else ~thin).astype(int)
+    labels = labels_of(scanned(truth, [60, 160], 0.6, 22), 2) - 1
+    rare = truth == (kind == "fibres")
+    assert (labels[rare] == truth[rare]).mean() > 0.9
+    assert (labels != truth).mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("grey", "level"), [(190, 2.9), (100, 2.5), (0, 2.5)], ids=["bright", "middle", "dark"]
+)
+def test_a_rare_phase_is_found_and_takes_no_edges(grey, level):
+    random, shape = np.random.default_rng(5), (80, 80, 80)
+    truth = (phantoms.field(random, shape, 4) > 0).astype(int)
+    truth[phantoms.field(random, shape, 3.5) > level] = 2
+    share = (truth == 2).mean()
+    assert 0.001 < share < 0.01
+    result = smapdask.segment(scanned(truth, [55, 145, grey + 20 * (grey > 150)], 0.7, 12), 3)
+    assert min(result.fractions) == pytest.approx(share, rel=0.3)
+    assert phantoms.error(result.labels.compute(), truth) < 0.015
+
+
+def test_anisotropic_voxels():
+    random = np.random.default_rng(0)
+    truth = (phantoms.field(random, (24, 120, 120), (1, 5, 5)) > 0).astype(int)
+    image = scanned(truth, [80, 140], (0, 1, 1), 35)
+    best_blur = min(
+        (ndimage.gaussian_filter(image, (s / 5, s, s)) > 110).__ne__(truth).mean()
+        for s in (1, 1.5, 2, 3)
+    )
+    assert (labels_of(image, 2, spacing=(50, 10, 10)) != truth + 1).mean() < best_blur
