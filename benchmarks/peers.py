@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import volumes
 from scipy import ndimage
 from skimage.filters import threshold_multiotsu
+
+import volumes
 
 
 def blurred(scan, sigma):

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-import unseen
 
 import phantoms
+import unseen
 
 REAL = ("berea_ct", "brain_t1", "weave_ct", "nuclei")
 

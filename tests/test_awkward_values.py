@@ -198,7 +198,7 @@ def test_shaded_has_three_classes():
 def test_no_convergence_is_said(monkeypatch):
     monkeypatch.setattr(refine, "GREY_LEVELS", 1e12)
     monkeypatch.setattr(job, "MOST_PASSES", 1)
-    summary = smapdask.segment(easy_scan(noise=50)[0], 2, preset="paper").summary()
+    summary = smapdask.segment(easy_scan((130, 140, 140), noise=50)[0], 2, preset="paper").summary()
     assert summary["converged"] is False
     assert "not converged" in summary["warnings"][0]
 

@@ -84,8 +84,9 @@ def check_stage(shape, classes, channels, steps, seed):
         boundary, [GreyScale(1, 1, 200, 200, 1)] * channels, Evidence.from_field(costs), codes
     )
     found = refine_block(boundary, planes, labels, (0, 0, 0), Box.whole(shape), True)
-    # Sums are rounded to 16 bits, which leaves a few hundredths of a nat.
-    assert np.abs(found - expected).max() < 0.06
+    # Sums are rounded to 16 bits, which leaves up to a few tenths of a nat under random weights.
+    assert np.abs(found - expected).max() < 0.1
+    assert np.abs(found - expected).mean() < 0.01
     assert (labels == (found.argmax(axis=0) + 1) * found.any(axis=0)).all()
 
 

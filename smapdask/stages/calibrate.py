@@ -10,7 +10,8 @@ from smapdask.geometry import Level
 from smapdask.model import Mixture, Model, decoded
 from smapdask.options import Options
 from smapdask.runtime.runner import Runner
-from smapdask.stages.boundary.self_calibration import TRAINING_SITES, Engine, SelfCalibration
+from smapdask.stages.boundary.self_calibration import Engine, SelfCalibration
+from smapdask.stages.boundary.train import Effort
 from smapdask.stages.first_model import Start
 from smapdask.stages.refine import Expectation, refine
 from smapdask.stages.rjmcmc.marginals import label_by_marginals
@@ -24,6 +25,9 @@ from smapdask.volume import Volume
 MOST_PASSES = 20
 PAPER_THETA_ROUNDS = 6  # the report's I
 FIRST_PASSES = 3
+# Early rounds only improve the labels and the scanner; the last one's steps are kept.
+EARLY_ROUNDS = (Effort(2, 10_000), Effort(2, 10_000), Effort(3, 12_000), Effort(3, 16_000))
+LAST_ROUND = Effort(4, 60_000)
 STIFFNESSES = (1.0, 1.4)
 
 
@@ -50,16 +54,18 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
         SelfCalibration(runner.on_threads(), sample, model, labels, options.seed),
         partial(_smap, level),
     )
-    *early, last = TRAINING_SITES
-    for index, sites in enumerate(early):
-        if index < 2:
+    calibration.remove_shells()
+    for index, effort in enumerate(EARLY_ROUNDS):
+        calibration.round(smap, effort, partial(_best_depth, smap) if index == 1 else None)
+        if calibration.is_settled:
+            break
+        if index == 0:
             calibration.remove_shells()
-        calibration.round(smap, sites, partial(_best_depth, smap) if index == 1 else None)
     if options.method == "rjmcmc":
         sampler = partial(_marginals, level, options.seed)
-        calibration.round(sampler, last, partial(_best_stiffness, sampler))
+        calibration.round(sampler, LAST_ROUND, partial(_best_stiffness, sampler))
     else:
-        calibration.round(smap, last)
+        calibration.round(smap, LAST_ROUND)
     return _expecting(sample, calibration.labels, calibration.model)
 
 

@@ -33,7 +33,7 @@ def fit_grey_scale(values: np.ndarray) -> GreyScale:
         step = np.ceil((high - low) / (MOST_LEVELS - 1))
     # A histogram with gaps must not get a component for each tooth of the comb.
     tooth = np.median(np.diff(distinct)) if len(distinct) > 1 else span
-    least_spread = max(min(tooth / 2, span / 50), span / 1000, step / 2)
+    least_spread = max(min(tooth / 2, span / 50), span / 4000, step / 2)
     levels = round((high - low) / step) + 1
     return GreyScale(float(low), float(step), levels, float(span), float(least_spread))
 

@@ -7,8 +7,10 @@ import numpy as np
 from smapdask.kernels.blur import blurred, gaussian_weights
 from smapdask.kernels.shares import class_shares
 
-SITES = 24_000
+BLUR_SITES = 40_000
+MEAN_SITES = 400_000  # an error of 1% of the contrast in a mean moves a fraction by half a point
 WIDEST_BLUR = 3.0  # voxels
+OVERSHOOT = 1.6  # the fit answers only part of a change in the true blur
 NUDGE = 0.05  # of a variance, in voxels squared, for its derivative
 _SIGMAS = np.linspace(0.1, WIDEST_BLUR, 200)
 _OFFSETS = np.arange(-12, 13)
@@ -37,8 +39,9 @@ class Scanner(NamedTuple):
         """Labels follow the noise, so a fit finds too little blur. Remove the bias that the same
         fit had on a simulated scan (indirect inference).
         """
+        blur = simulated_with.blur + OVERSHOOT * (self.blur - recovered.blur)
         return Scanner(
-            np.clip(self.blur + simulated_with.blur - recovered.blur, 0, _VARIANCES[-1]),
+            np.clip(blur, 0, _VARIANCES[-1]),
             self.means + simulated_with.means - recovered.means,
             self.noise * np.clip(simulated_with.noise / recovered.noise, 0.5, 2),
         )
@@ -49,20 +52,21 @@ def fit_scanner(
 ) -> Scanner:
     """Least squares, by Gauss-Newton steps from `guess`."""
     classes = len(guess.means)
-    sites = _sites(labels, classes, random)
-    values, blur = codes[:, *sites].T.astype(float), guess.blur
+    blur, many = guess.blur, _sites(labels, classes, random)
+    few = many[:, :: many.shape[1] // BLUR_SITES + 1].copy()
     weights = 1 / np.sqrt(guess.noise.mean(axis=0))
     axes = [axis for axis in range(3) if labels.shape[axis] > 1]
 
-    def fit(blur: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def fit(blur: np.ndarray, sites: np.ndarray = few) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        values = codes[:, *sites].T.astype(float)
         shares = class_shares(labels, sites, classes, *map(_kernel, blur))
         # A class without voxels keeps its mean.
         normal = shares @ shares.T + 1e-3 * np.eye(classes)
         means = np.linalg.solve(normal, shares @ values + 1e-3 * guess.means)
         return values - shares.T @ means, shares, means
 
-    residuals, shares, means = fit(blur)
     for _ in range(rounds):
+        residuals = fit(blur)[0]
         nudged = (fit(blur + NUDGE * np.eye(3)[axis])[0] for axis in axes)
         slopes = np.array([((residuals - each) * weights).ravel() / NUDGE for each in nudged])
         change = np.zeros(3)
@@ -70,8 +74,8 @@ def fit_scanner(
             slopes @ slopes.T + np.eye(len(axes)), slopes @ (residuals * weights).ravel()
         )
         blur = np.clip(blur + change.clip(-1, 1 + blur), 0, _VARIANCES[-1] - NUDGE)
-        residuals, shares, means = fit(blur)
-    purity = shares**4
+    residuals, shares, means = fit(blur, many)
+    purity = np.square(shares**2)
     noise = (purity @ residuals**2 + 1e-3 * guess.noise) / (purity.sum(axis=1)[:, None] + 1e-3)
     return Scanner(blur, means, np.maximum(noise, 1 / 12))
 
@@ -113,7 +117,7 @@ def _sites(labels: np.ndarray, classes: int, random: np.random.Generator) -> np.
     flat = labels.reshape(-1)
     groups = [np.flatnonzero(flat == k) for k in range(1, classes + 1)]
     total = sum(map(len, groups))
-    wanted = (round(SITES * (1 / classes + len(group) / total) / 2) for group in groups)
+    wanted = (round(MEAN_SITES * (1 / classes + len(group) / total) / 2) for group in groups)
     picked = [
         group if len(group) <= n else random.choice(group, n)
         for group, n in zip(groups, wanted, strict=True)

@@ -19,12 +19,12 @@ from smapdask.runtime.runner import Runner
 from smapdask.stages.boundary.apply import Planes, refine_block
 from smapdask.stages.boundary.scanner import Scanner, fit_scanner, simulate
 from smapdask.stages.boundary.shells import without_shells
-from smapdask.stages.boundary.train import Trainer
+from smapdask.stages.boundary.train import Effort, Trainer
 from smapdask.stages.likelihood import evidence_for
 from smapdask.stages.samples import EncodedSample
 from smapdask.stages.statistics import measure_classes
 
-TRAINING_SITES = (12_000, 12_000, 20_000, 60_000)  # in each round; only the last is kept
+SETTLED_SHARE = 0.005  # of the smallest class; with fewer errors, more rounds gain nothing
 GREY_LIMIT = 4.0  # standard deviations beyond the outermost classes
 
 # (model, grey codes) -> (an engine's labels, the model with what the engine learned from them)
@@ -47,10 +47,17 @@ class SelfCalibration:
         self.scanner = fit_scanner(sample.codes, labels, guess, 2, self.random)
         self.recovered: Scanner | None = None
 
+    @property
+    def is_settled(self) -> bool:
+        counts, boundary = np.bincount(self.labels.reshape(-1))[1:], self.model.boundary
+        return bool(
+            boundary and boundary.simulated_error * counts.sum() < SETTLED_SHARE * counts.min()
+        )
+
     def remove_shells(self) -> None:
         self.labels = without_shells(self.sample.codes, self.labels, self.scanner)
 
-    def round(self, engine: Engine, sites: int, tune: Tuner | None = None) -> None:
+    def round(self, engine: Engine, effort: Effort, tune: Tuner | None = None) -> None:
         codes, truth = self.sample.codes, self.labels
         if not self.recovered:
             # Only once: mixtures and boundaries that follow each other drift on uneven phases.
@@ -68,7 +75,7 @@ class SelfCalibration:
         trainer = Trainer(
             self.runner, self._planes(boundary, simulated), self.sample.level, first, truth
         )
-        steps, answer = trainer.train(sites, self.random, self.starts), trainer.labels()
+        steps, answer = trainer.train(effort, self.random, self.starts), trainer.labels()
         error = np.count_nonzero(answer != truth) / np.count_nonzero(truth)
         boundary = replace(boundary, steps=tuple(steps), simulated_error=error)
         planes, (self.labels, self.model) = self._planes(boundary, codes), real

@@ -1,6 +1,7 @@
 """Learns the boundary stage's steps on a scan whose truth is known."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,16 @@ from smapdask.runtime.runner import Runner
 from smapdask.stages.boundary.apply import Planes, fixed_point
 from smapdask.stages.boundary.regression import fit_softmax
 
-MOST_STEPS = 4
 LEAST_GAIN = 0.005  # of the errors; a step that gains less is not worth its time
 CLASS_REACH_SQUARED = 19
 GREY_REACH_SQUARED = 5
 MOST_FEATURE_VALUES = 30_000_000
 SURE_GAP = 4.6 * GAP  # odds of 100 to 1
+
+
+class Effort(NamedTuple):
+    most_steps: int
+    sites: int
 
 
 class Trainer:
@@ -49,12 +54,12 @@ class Trainer:
         return labels
 
     def train(
-        self, sites: int, random: np.random.Generator, starts: dict[int, np.ndarray]
+        self, effort: Effort, random: np.random.Generator, starts: dict[int, np.ndarray]
     ) -> list[Step]:
         """`starts` holds each step's weights from an earlier round, and takes the new ones."""
         steps, errors = list[Step](), np.inf
-        while len(steps) < MOST_STEPS and errors:
-            before, step = self.states, self._fit_step(sites, len(steps), starts, random)
+        while len(steps) < effort.most_steps and errors:
+            before, step = self.states, self._fit_step(effort.sites, len(steps), starts, random)
             self._advance(step)
             remaining = int(np.count_nonzero(self.labels() != self.truth))
             if remaining > (1 - LEAST_GAIN) * errors:
