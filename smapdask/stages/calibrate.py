@@ -48,10 +48,10 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
         )
         return Calibrated(refined.model)
     if model.classes == 1 or _has_a_divided_class(model):
-        return _expecting(sample, *_first_labels(sample, model, refit=False))
-    labels, model = _first_labels(sample, model, refit=True, pool=not start.by_spread)
+        return _expecting(sample, *_first_labels(sample, start, refit=False))
+    labels, model = _first_labels(sample, start, refit=True)
     calibration, smap = (
-        SelfCalibration(runner.on_threads(), sample, model, labels, options.seed),
+        SelfCalibration(runner.on_threads(), sample, model, labels, start.held_back, options.seed),
         partial(_smap, level),
     )
     calibration.remove_shells()
@@ -85,15 +85,17 @@ def _expecting(sample: EncodedSample, labels: np.ndarray, model: Model) -> Calib
     return Calibrated(model, Expectation(decoded(sample.scales, means.T).T, errors * steps))
 
 
-def _first_labels(
-    sample: EncodedSample, model: Model, refit: bool, pool: bool = False
-) -> tuple[np.ndarray, Model]:
-    """Unless their spreads are pooled, a wide class swallows a narrow one's blurred edges."""
+def _first_labels(sample: EncodedSample, start: Start, refit: bool) -> tuple[np.ndarray, Model]:
+    model = start.model
     for _ in range(FIRST_PASSES):
-        if pool:
-            pooled = np.mean([mixture.covariance for mixture in model.mixtures], axis=0)[None]
-            alike = (Mixture(np.ones(1), mixture.mean[None], pooled) for mixture in model.mixtures)
-            model = replace(model, mixtures=tuple(alike))
+        if refit:
+            means = start.held_back(np.array([mixture.mean for mixture in model.mixtures]))
+            spreads = np.array([mixture.covariance for mixture in model.mixtures])
+            if not start.by_spread:
+                # Otherwise a wide class swallows the blurred edges of a narrow one.
+                spreads[:] = spreads.mean(axis=0)
+            gaussians = map(Mixture, np.ones((len(means), 1)), means[:, None], spreads[:, None])
+            model = replace(model, mixtures=tuple(gaussians))
         labels, model, statistics = _smap_pass(sample.level, model, sample.codes)
         if refit:
             model = replace(model, mixtures=statistics.refitted(model, 1))

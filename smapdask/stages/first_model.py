@@ -18,11 +18,24 @@ class Start(NamedTuple):
     """Attributes:
     by_spread: Whether some classes differ in spread rather than in mean.
     is_exact: Whether the image has just one value a class, as one that is already segmented.
+    tails: The indices of the classes that were found as tails.
     """
 
     model: Model
     by_spread: bool = False
     is_exact: bool = False
+    tails: tuple[int, ...] = ()
+
+    def held_back(self, means: np.ndarray) -> np.ndarray:
+        """`means` (class, channel), with no tail nearer to the other classes than it began.
+
+        Blur only lessens a tail's contrast. Left free, it slides into the peak that it hangs on.
+        """
+        first, means = np.array([mixture.mean for mixture in self.model.mixtures]), means.copy()
+        for k in self.tails:
+            outwards = first[k] - np.delete(first, k, axis=0).mean(axis=0)
+            means[k] = np.where((means[k] - first[k]) * outwards < 0, first[k], means[k])
+        return means
 
 
 def start_thetas(scales: int, paper: bool) -> tuple[Theta, ...]:
@@ -33,15 +46,19 @@ def start_thetas(scales: int, paper: bool) -> tuple[Theta, ...]:
 def first_model(sample: EncodedSample, classes: int, thetas: tuple[Theta, ...]) -> Start:
     if sample.scribbles is not None:
         return _from_scribbles(sample, sample.scribbles, classes, thetas)
-    groups, by_spread = _one_group_a_value(sample, classes), False
+    groups, by_spread, tails = _one_group_a_value(sample, classes), False, [False] * classes
     is_exact = groups is not None
     if groups is None:
-        labels, by_spread = first_labels(sample, classes)
+        labels, by_spread, tails = first_labels(sample, classes)
         groups = [sample.codes[:, labels == label] for label in range(1, labels.max() + 1)]
     if len(groups) < classes:
         raise InputError(f"cannot find {classes} classes: the image has at most {len(groups)}")
-    mixtures = by_rising_mean([_gaussian(group, sample.scales) for group in groups])
-    return Start(Model(sample.scales, mixtures, thetas, SWEEPS), by_spread, is_exact)
+    found = [_gaussian(group, sample.scales) for group in groups]
+    mixtures = by_rising_mean(found)
+    indices = tuple(
+        mixtures.index(each) for each, is_tail in zip(found, tails, strict=True) if is_tail
+    )
+    return Start(Model(sample.scales, mixtures, thetas, SWEEPS), by_spread, is_exact, indices)
 
 
 def _from_scribbles(

@@ -43,17 +43,28 @@ class Group(NamedTuple):
     is_tail: bool = False
 
 
-def first_labels(sample: EncodedSample, classes: int) -> tuple[np.ndarray, bool]:
-    """Labels 1..classes for some typical voxels and 0 for the rest; whether spread parts any."""
+class FirstLabels(NamedTuple):
+    """Attributes:
+    labels: 1..K for some typical voxels of the sample, and 0 for the rest.
+    by_spread: Whether some classes differ in spread rather than in mean.
+    tails: For each class, whether it was found as a tail.
+    """
+
+    labels: np.ndarray
+    by_spread: bool
+    tails: list[bool]
+
+
+def first_labels(sample: EncodedSample, classes: int) -> FirstLabels:
     return _best_attempt(sample, classes, Evidence.OTSU)
 
 
 def candidate_phases(sample: EncodedSample, most: int = MOST_CANDIDATES) -> np.ndarray:
-    """Such labels for as many groups as there is real evidence for."""
-    return _best_attempt(sample, most, Evidence.FAINT_VALLEY)[0]
+    """First labels for as many groups as there is real evidence for."""
+    return _best_attempt(sample, most, Evidence.FAINT_VALLEY).labels
 
 
-def _best_attempt(sample: EncodedSample, classes: int, least: Evidence) -> tuple[np.ndarray, bool]:
+def _best_attempt(sample: EncodedSample, classes: int, least: Evidence) -> FirstLabels:
     attempts = []
     for sigma in SMOOTHINGS:
         features = sample.features(sigma)
@@ -66,7 +77,9 @@ def _best_attempt(sample: EncodedSample, classes: int, least: Evidence) -> tuple
     labels = np.zeros(sample.level.shape, np.uint8)
     for label, group in enumerate(groups, start=1):
         labels.reshape(-1)[features.sites[group.typical]] = label
-    return labels, Evidence.SPREAD_VALLEY in evidence
+    return FirstLabels(
+        labels, Evidence.SPREAD_VALLEY in evidence, [group.is_tail for group in groups]
+    )
 
 
 def _divide(

@@ -93,7 +93,7 @@ def simulate(
     noise's correlation and shape, and parts it from the labels.
     """
     explained, real_spread = clean_scan(labels, fitted)
-    clean, spread = (explained, real_spread) if scanner is fitted else clean_scan(labels, scanner)
+    clean, spread = clean_scan(labels, scanner)
     noise = ((codes - explained) / real_spread).reshape(len(codes), -1)
     return clean + spread * noise[:, _elsewhere(labels != 0, random)]
 

@@ -35,10 +35,17 @@ Tuner = Callable[[Model, np.ndarray, np.ndarray], Model]
 
 class SelfCalibration:
     def __init__(
-        self, runner: Runner, sample: EncodedSample, model: Model, labels: np.ndarray, seed: int
+        self,
+        runner: Runner,
+        sample: EncodedSample,
+        model: Model,
+        labels: np.ndarray,
+        held_back: Callable[[np.ndarray], np.ndarray],
+        seed: int,
     ) -> None:
         self.sample, self.model, self.labels = sample, model, labels
         self.runner, self.starts = runner, dict[int, np.ndarray]()
+        self.held_back = held_back
         self.random = np.random.default_rng([seed, 2])
         low, step = self._decoding()
         means = np.array([(mixture.mean - low) / step for mixture in model.mixtures])
@@ -64,6 +71,9 @@ class SelfCalibration:
             self._refit_mixtures()
         fitted = fit_scanner(codes, truth, self.scanner, 1, self.random)
         self.scanner = fitted.unbiased(self.scanner, self.recovered) if self.recovered else fitted
+        low, step = self._decoding()
+        means = (self.held_back(low + step * self.scanner.means) - low) / step
+        self.scanner = self.scanner._replace(means=means)
         levels = np.array([scale.levels for scale in self.model.grey_scales])[:, None, None, None]
         simulated = simulate(codes, truth, fitted, self.scanner, self.random)
         simulated = np.clip(simulated + 0.5, 1, levels).astype(np.uint16) * (truth != 0)
