@@ -49,15 +49,17 @@ class Job:
     def run(self, saved: Model | None, cylinder: bool) -> Result:
         options = self.options
         classes = saved.classes if saved else options.classes
-        sample, classes = self._prepare(classes, cylinder)
+        sample, classes = self._prepare(classes, saved, cylinder)
         model, self.expectation = Calibrated(saved) if saved else self._fit(sample, classes)
         model = replace(model, names=options.names or model.names)
         label = self._label_by_smap if options.method == "smap" else self._label_by_sampling
         return label(model, refit=saved is None)
 
-    def _prepare(self, classes: int | None, cylinder: bool) -> tuple[EncodedSample, int | None]:
+    def _prepare(
+        self, classes: int | None, saved: Model | None, cylinder: bool
+    ) -> tuple[EncodedSample, int | None]:
         preparation = Preparation(
-            self.runner, self.scan, self.options, classes, findings=self.findings
+            self.runner, self.scan, self.options, classes, saved, findings=self.findings
         )
         if self.scan.scribbles:
             found = locate_scribbles(self.runner, self.scan.scribbles, classes)

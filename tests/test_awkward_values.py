@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.special import ndtri
 
 import smapdask
 from smapdask import job
@@ -20,8 +21,6 @@ def wrong(result, truth):
 
 def porous(shape, share, sigma=3, seed=0):
     """Labels 1 for `share` of the voxels, which may vary along z, and 2 for the rest."""
-    from scipy.special import ndtri
-
     cut = ndtri(np.broadcast_to(share, shape[:1]))[:, None, None]
     return 1 + (phantoms.field(np.random.default_rng(seed), shape, sigma) > cut)
 
@@ -53,6 +52,13 @@ def test_padding_of_a_grey_that_the_subject_has_too():
     image, truth = easy_scan(SHAPE, noise=20)
     outside = np.broadcast_to(np.hypot(*np.ogrid[-32:32, -32:32]) > 28, SHAPE)
     image[outside], truth[outside] = 70, 0
+    assert wrong(smapdask.segment(image, 2), truth) < 0.005
+
+
+def test_padding_beside_air_that_is_sometimes_clipped():
+    image, truth = easy_scan(SHAPE, (15, 120), noise=12)
+    outside = np.broadcast_to(np.hypot(*np.ogrid[-32:32, -32:32]) > 28, SHAPE)
+    image[outside], truth[outside] = 0, 0
     assert wrong(smapdask.segment(image, 2), truth) < 0.005
 
 
@@ -215,3 +221,11 @@ def test_corrections_do_not_depend_on_chunks(method):
     assert all(whole.findings[key] for key in ("drift", "shading", "hot_voxels", "padding_voxels"))
     assert (whole.probabilities == blocks.probabilities).all().compute()
     assert whole.summary() == blocks.summary()
+
+
+@pytest.mark.parametrize(("shape", "noise"), [((24, 40, 44), 6), ((128, 128), 0)])
+def test_a_small_clean_scan_gets_no_corrections(shape, noise):
+    truth = easy_scan(shape, (0, 1, 2))[1]
+    result = smapdask.segment(scanned(truth, (0, 60, 120, 180), 0.7, noise), 3)
+    assert not result.findings.keys() & {"drift", "shading"}
+    assert wrong(result, truth) < 0.015

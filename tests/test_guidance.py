@@ -80,3 +80,9 @@ def test_a_model_reports_voxels_that_fit_no_class():
     result = smapdask.segment(image, model=model)
     assert result.unfit == pytest.approx((truth == 3).mean(), abs=0.002)
     assert "fit no class" in result.warnings[0]
+
+
+def test_padding_does_not_stand_in_for_a_models_absent_phase():
+    model = smapdask.segment(easy_scan(greys=(50, 120, 190))[0], 3).model
+    image = np.pad(easy_scan(greys=(120, 190), seed=1)[0], 6)
+    assert ((labels_of(image, model=model) == 0) == (image == 0)).all()

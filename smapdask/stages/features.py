@@ -61,8 +61,8 @@ def local_features(codes: np.ndarray, level: Level, sigma: float) -> Features:
     low, usual = np.quantile(edginess, [0.15, 0.5])
     flatness = (edginess <= usual).astype(np.uint8) + (edginess <= low)
     footprint = math.prod(max(2 * sigma * closeness, 1) for closeness in level.closeness)
-    # Where even the usual voxel lies on a slope, the noise is smooth and its draws are fewer.
-    independence = min(period / (footprint * max(usual, 1) ** 1.5), 1)
+    # Where even the flattest voxels lie on slopes, the noise is smooth and its draws are fewer.
+    independence = min(period / (footprint * max(min(usual, 3 * low), 1) ** 1.5), 1)
     return Features(
         sites, np.array(means), np.array(noises), np.log(spread) / 2, flatness, independence
     )

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from smapdask.geometry import Box, Triple
-from smapdask.model import GreyScale, decoded
+from smapdask.model import GreyScale, Model, decoded
 from smapdask.options import Options
 from smapdask.runtime.runner import Runner
 from smapdask.stages.corrections.cylinder import fit_cylinder
 from smapdask.stages.corrections.drift import fit_drift, shows_drift
 from smapdask.stages.corrections.outliers import find_outliers
-from smapdask.stages.corrections.padding import find_padding
+from smapdask.stages.corrections.padding import Padding, find_padding
 from smapdask.stages.corrections.shading import find_shading
 from smapdask.stages.corrections.uneven import Uneven, no_shading
 from smapdask.stages.grey_scale import with_fine_steps
@@ -36,6 +36,7 @@ class Preparation:
     scan: Scan
     options: Options
     classes: int | None
+    saved: Model | None = None
     extra_boxes: list[Box] = field(default_factory=list)
     findings: dict[str, Any] = field(default_factory=dict)
 
@@ -44,8 +45,8 @@ class Preparation:
         if not self.options.paper and (padding := find_padding(*raw.cleaned(self.scan))):
             with_padding, self.scan = (raw, self.scan), self._corrected(padding=padding)
             raw = self._draw()
-            if not cylinder and self._lacks_a_class(raw.encoded(self.scan)):
-                raw, self.scan = with_padding  # the user counts it as a phase
+            if not cylinder and self._is_a_phase(padding, raw):
+                raw, self.scan = with_padding
         if cylinder:
             self.scan = replace(self.scan, mask=self._fit_cylinder(raw))
             raw = self._draw()
@@ -64,6 +65,18 @@ class Preparation:
     def _corrected(self, **changes: Any) -> Scan:
         corrections: Corrections = replace(self.scan.corrections, **changes)
         return replace(self.scan, corrections=corrections)
+
+    def _is_a_phase(self, padding: Padding, raw: Sample) -> bool:
+        """Whether the user's class count, or the saved model, takes the padding for a class."""
+        if not self.saved:
+            return self._lacks_a_class(raw.encoded(self.scan))
+        near = 3 * np.array([scale.least_spread for scale in self.saved.grey_scales])
+        for mixture in self.saved.mixtures:
+            main = mixture.weights.argmax()
+            offsets = np.abs(mixture.means[main] - padding.values)
+            if (np.maximum(offsets, np.sqrt(mixture.covariances[main].diagonal())) < near).all():
+                return True
+        return False
 
     def _lacks_a_class(self, sample: EncodedSample) -> bool:
         return bool(

@@ -11,6 +11,7 @@ BLUR_SITES = 40_000
 MEAN_SITES = 400_000  # an error of 1% of the contrast in a mean moves a fraction by half a point
 WIDEST_BLUR = 3.0  # voxels
 OVERSHOOT = 1.6  # the fit answers only part of a change in the true blur
+WILD = 6  # standard deviations; a larger residual is a wrong label rather than noise
 NUDGE = 0.05  # of a variance, in voxels squared, for its derivative
 _SIGMAS = np.linspace(0.1, WIDEST_BLUR, 200)
 _OFFSETS = np.arange(-12, 13)
@@ -76,7 +77,8 @@ def fit_scanner(
         blur = np.clip(blur + change.clip(-1, 1 + blur), 0, _VARIANCES[-1] - NUDGE)
     residuals, shares, means = fit(blur, many)
     purity = np.square(shares**2)
-    noise = (purity @ residuals**2 + 1e-3 * guess.noise) / (purity.sum(axis=1)[:, None] + 1e-3)
+    squares = np.minimum(residuals**2, WILD**2 * (shares.T @ guess.noise))
+    noise = (purity @ squares + 1e-3 * guess.noise) / (purity.sum(axis=1)[:, None] + 1e-3)
     return Scanner(blur, means, np.maximum(noise, 1 / 12))
 
 
@@ -94,7 +96,7 @@ def simulate(
     """
     explained, real_spread = clean_scan(labels, fitted)
     clean, spread = clean_scan(labels, scanner)
-    noise = ((codes - explained) / real_spread).reshape(len(codes), -1)
+    noise = ((codes - explained) / real_spread).clip(-WILD, WILD).reshape(len(codes), -1)
     return clean + spread * noise[:, _elsewhere(labels != 0, random)]
 
 

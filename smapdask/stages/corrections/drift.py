@@ -15,32 +15,43 @@ FEWEST_SLICES = 6
 LEAST_COHERENCE = 2.5
 LEAST_JUMP = 0.004  # of the range of the values
 LEAST_PERSISTENCE = 0.3
+FEWEST_VOXELS = 32  # of a slice
 BINS = 160
 
 
 def shows_drift(tiles: list[np.ndarray], span: float) -> bool:
     """Whether most slices of the tiles (z, y, x) jump against their neighbours as a whole."""
-    together, apart = [], []
+    together, apart, changes = [], [], []
     for codes in (tile for tile in tiles if len(tile) >= FEWEST_SLICES and tile.shape[2] > 1):
-        values = codes.astype(np.float32)
-        valid = (codes[:-2] != 0) & (codes[1:-1] != 0) & (codes[2:] != 0)
-        bends = (values[:-2] - 2 * values[1:-1] + values[2:]) * valid
-        sums, counts = (
-            np.array([h.sum((1, 2)) for h in np.array_split(a, 2, 2)]) for a in (bends, valid)
+        values = np.where(codes, codes.astype(np.float32), np.nan)
+        bends = values[:-2] - 2 * values[1:-1] + values[2:]
+        # Medians, because edges bend too, but only here and there.
+        left, right = (
+            _medians(half.reshape(len(bends), -1)) for half in np.array_split(bends, 2, 2)
         )
-        enough = counts.min(axis=0) >= 32
-        left, right = sums[:, enough] / counts[:, enough]
+        enough = np.isfinite(left + right)
+        left, right = left[enough], right[enough]
         together += [np.abs(left + right) / 2]
+        changes += [np.abs(np.diff(left + right)) / 2]
         apart += [np.abs(left - right) / 2]
-    if sum(map(len, together)) < FEWEST_SLICES - 2:
+    if sum(map(len, changes)) < FEWEST_SLICES - 3:
         return False
-    jump, chance = (np.median(np.concatenate(each)) for each in (together, apart))
-    return bool(jump > max(LEAST_COHERENCE * chance, LEAST_JUMP * span))
+    jump, chance, change = (np.median(np.concatenate(each)) for each in (together, apart, changes))
+    # Large shapes bend whole slices too, but by much the same from one slice to the next.
+    return bool(change > jump > max(LEAST_COHERENCE * chance, LEAST_JUMP * span))
+
+
+def _medians(rows: np.ndarray) -> np.ndarray:
+    """Of the finite values in each row; NaN if they are too few."""
+    counts = np.isfinite(rows).sum(axis=1)
+    return np.where(
+        counts >= FEWEST_VOXELS, np.sort(rows)[np.arange(len(rows)), counts // 2], np.nan
+    )
 
 
 def fit_drift(columns: np.ndarray) -> np.ndarray | None:
     """Rows of (offset, gain), for local means (slices, columns) less the pivot; NaN is no data."""
-    usable = np.flatnonzero(np.isfinite(columns).sum(axis=1) >= 32)
+    usable = np.flatnonzero(np.isfinite(columns).sum(axis=1) >= FEWEST_VOXELS)
     if len(usable) < FEWEST_SLICES or _persistence(columns[usable]) < LEAST_PERSISTENCE:
         return None  # flat layers look just like drift
     slices = [row[np.isfinite(row)] for row in columns[usable]]

@@ -8,7 +8,8 @@ from smapdask.kernels.lattice import Lattice
 
 LEAST_SHARE = 0.002
 LEAST_SHARE_IF_BRIGHTEST = 0.2  # less is saturation
-MOST_RAMP_SHARE = 0.12
+MOST_SPECKS = 1e-3
+FADE = 0.6  # the border's distance from the value, over that of voxels further in
 
 
 @dataclass(frozen=True)
@@ -50,26 +51,37 @@ def find_padding(values: np.ndarray, valid: np.ndarray) -> Padding | None:
     subject, value = values[0][rest], float(padding.values[0])
     if value >= subject.max() and equal.sum() < LEAST_SHARE_IF_BRIGHTEST * valid.sum():
         return None
-    if not subject.min() < value < subject.max():
-        # A clipped phase fades into its limit through blur and noise. Padding ends in a step.
-        border = rest & np.logical_or.reduce(
-            list(Lattice.of(centres | equal).neighbours()), dtype=bool
-        )
-        distances = np.abs(values[0][border] - value)
-        near = np.abs(subject - value)
-        ramp = (distances < 0.25 * np.median(near)).mean() if distances.size else 0
-        if ramp > MOST_RAMP_SHARE + (near < 0.25 * np.median(near)).mean() * (
-            np.quantile(near, 0.001) > 0.03 * np.median(near)
-        ):
-            return None
+    if _fades_in(values[0], value, centres, rest):
+        return None
     strays = equal & ~_grown(centres)
     touching = np.sum(list(Lattice.of(equal).neighbours()), axis=0, dtype=np.uint8)
     return Padding(padding.values, bool((strays & (touching == 0)).sum() > 1e-4 * rest.sum()))
 
 
+def _fades_in(values: np.ndarray, value: float, centres: np.ndarray, rest: np.ndarray) -> bool:
+    """A clipped or noise-free phase fades into its value. Padding ends in a step."""
+    specks = rest & _enclosed(values == value)
+    if specks.sum() > MOST_SPECKS * centres.sum():
+        return True
+    rings = [_grown(centres)]
+    for _ in range(4):
+        rings.append(_grown(rings[-1]))
+    border, further = (
+        np.abs(values[rest & rings[n] & ~inner] - value)
+        for n, inner in ((1, centres), (4, rings[3]))
+    )
+    if not (border.size and further.size):
+        return False
+    return bool((np.quantile(border, [0.15, 0.5]) < FADE * np.quantile(further, [0.15, 0.5])).any())
+
+
 def _patch_centres(equal: np.ndarray) -> np.ndarray:
-    """Voxels whose four neighbours in the slice are equal too. The image's edge counts as equal."""
-    centres = equal.copy()
+    return equal & _enclosed(equal)
+
+
+def _enclosed(equal: np.ndarray) -> np.ndarray:
+    """Voxels whose four neighbours in the slice are `equal`. Beyond the image, all are."""
+    centres = np.ones_like(equal)
     centres[:, 1:] &= equal[:, :-1]
     centres[:, :-1] &= equal[:, 1:]
     centres[..., 1:] &= equal[..., :-1]
