@@ -7,7 +7,7 @@ demo: .venv/core.done
 	$(BIN)/smapdask demo
 
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/test.done
 	$(BIN)/ruff check

@@ -112,7 +112,7 @@ def speed():
                 "--overwrite",
             ]
             lines = [*line, "--classes", "4"], line
-            given, inferred = fastest([lambda each=each: time_process(*each) for each in lines])
+            given, inferred = fastest([lambda each=each: time_process(*each) for each in lines], 2)
         print(f"| {edge}³ | {given.seconds:.1f} s | {inferred.seconds:.1f} s |")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from smapdask.errors import InputError
 from smapdask.io.formats import location, open_volume
@@ -96,6 +97,8 @@ def segment(
 
     with ExitStack() as stack:
         stack.enter_context(on_first_compilation(lambda: progress.note(COMPILING)))
+        # Its threads would only spin beside ours, and make the model depend on the core count.
+        stack.enter_context(threadpool_limits(1, "blas"))
         client = stack.enter_context(connect(options.scheduler))
         workspace = stack.enter_context(building(destination, overwrite)) if destination else None
         folder = workspace.scratch if workspace else Path(stack.enter_context(_temporary_folder()))

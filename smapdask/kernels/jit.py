@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @cache
@@ -41,7 +42,7 @@ def kernel(function: Function) -> Function:
     # Numba reads the folder while decorating; other users of numba keep their own.
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
-        compile_lazily = numba.njit(nogil=True, cache=folder is not None, error_model="numpy")
+        compile_lazily = numba.njit(nogil=True, cache=folder is not None, **OPTIONS)
         return cast(Function, compile_lazily(function))
     finally:
         config.CACHE_DIR = theirs
@@ -49,8 +50,8 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A piece of a kernel: compiled into its callers, and not callable from Python."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return cast(Function, numba.njit(**options)(function))  # type: ignore[call-overload]
+    options: Any = OPTIONS | {"no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
 
 
 @helper

@@ -1,5 +1,6 @@
 """A model of the scanner, y = Gaussian blur * mean[labels] + noise, and scans simulated with it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from smapdask.kernels.blur import blurred, gaussian_weights
 from smapdask.kernels.shares import class_shares
 
-BLUR_SITES = 40_000
+BLUR_SITES = (8_000, 40_000)
+BLUR_TAPS = 5_000_000  # a wide blur is fitted at fewer sites
+TAPS_A_FILTERED_VOXEL = 6  # what filtering one class's whole field costs instead
 MEAN_SITES = 400_000  # an error of 1% of the contrast in a mean moves a fraction by half a point
 WIDEST_BLUR = 3.0  # voxels
 OVERSHOOT = 1.6  # the fit answers only part of a change in the true blur
@@ -54,13 +57,14 @@ def fit_scanner(
     """Least squares, by Gauss-Newton steps from `guess`."""
     classes = len(guess.means)
     blur, many = guess.blur, _sites(labels, classes, random)
-    few = many[:, :: many.shape[1] // BLUR_SITES + 1].copy()
+    wanted = np.clip(BLUR_TAPS // _taps(blur), *BLUR_SITES)
+    few = many[:, :: many.shape[1] // wanted + 1].copy()
     weights = 1 / np.sqrt(guess.noise.mean(axis=0))
     axes = [axis for axis in range(3) if labels.shape[axis] > 1]
 
     def fit(blur: np.ndarray, sites: np.ndarray = few) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         values = codes[:, *sites].T.astype(float)
-        shares = class_shares(labels, sites, classes, *map(_kernel, blur))
+        shares = _shares(labels, sites, classes, blur)
         # A class without voxels keeps its mean.
         normal = shares @ shares.T + 1e-3 * np.eye(classes)
         means = np.linalg.solve(normal, shares @ values + 1e-3 * guess.means)
@@ -108,6 +112,20 @@ def clean_scan(labels: np.ndarray, scanner: Scanner) -> tuple[np.ndarray, np.nda
     fields /= np.maximum(blurred(labels != 0, weights), 1e-6)
     clean, spread = np.split(fields, 2)
     return clean, np.maximum(spread, 0.03)
+
+
+def _shares(labels: np.ndarray, sites: np.ndarray, classes: int, blur: np.ndarray) -> np.ndarray:
+    """Each class's share of the blur at `sites`, by whichever way is quicker."""
+    weights = list(map(_kernel, blur))
+    if _taps(blur) * sites.shape[1] < TAPS_A_FILTERED_VOXEL * classes * labels.size:
+        return class_shares(labels, sites, classes, *weights)
+    flat = np.ravel_multi_index(tuple(sites), labels.shape)
+    shares = np.array([blurred(labels == k + 1, weights).take(flat) for k in range(classes)], float)
+    return shares / shares.sum(axis=0)
+
+
+def _taps(blur: np.ndarray) -> int:
+    return math.prod(_kernel(variance).size for variance in blur)
 
 
 def _kernel(variance: float) -> np.ndarray:
