@@ -78,7 +78,7 @@ class Job:
             with progress.step("Counting the classes"):
                 self.count = infer_count(self.runner, sample, options.seed)
             classes, self.traces = self.count.classes, list(self.count.traces)
-            if len(set(self.count.votes)) > 1:
+            if not self.count.agreed:
                 self.warnings.append(self.count.verdict)
             else:
                 progress.note(self.count.verdict)

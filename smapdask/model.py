@@ -37,6 +37,11 @@ class GreyScale:
         return self.low + (codes - 1.0) * self.step
 
 
+def decoding(scales: Sequence[GreyScale]) -> np.ndarray:
+    """A row of (offset, step) for each channel: value = offset + step * code."""
+    return np.array([(scale.low - scale.step, scale.step) for scale in scales])
+
+
 def decoded(scales: Sequence[GreyScale], codes: np.ndarray) -> np.ndarray:
     """Values for codes whose first axis is the channel."""
     return np.stack([scale.decode(row) for scale, row in zip(scales, codes, strict=True)])

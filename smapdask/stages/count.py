@@ -6,7 +6,6 @@ chain then counts the candidate phases in which it keeps at least one class.
 """
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from smapdask.geometry import Box, Triple, compact_shape, triple
-from smapdask.model import GreyScale
 from smapdask.runtime.runner import Runner
 from smapdask.stages.rjmcmc.burn_in import burn_in, start_from_labels
 from smapdask.stages.rjmcmc.chain import Chain, Trace
@@ -46,9 +44,13 @@ class Count:
         return sorted(self.votes)[len(self.votes) // 2]
 
     @property
+    def agreed(self) -> bool:
+        return len(set(self.votes)) == 1
+
+    @property
     def verdict(self) -> str:
         chosen = f"{self.classes} class{'es' * (self.classes > 1)}"
-        if len(Counter(self.votes)) == 1:
+        if self.agreed:
             return f"Found {chosen}: all {len(self.votes)} chains agree."
         votes = ", ".join(map(str, self.votes))
         return f"Chose {chosen}, but the chains disagree ({votes}): check it, or give --classes."
@@ -69,9 +71,8 @@ def _run_chain(
 ) -> tuple[int, Trace]:
     boxes = _blocks_for_each_candidate(candidates, np.random.default_rng([seed, index]))
     codes, candidates = (_side_by_side(part, boxes) for part in (sample.codes, candidates[None]))
-    scales: tuple[GreyScale, ...] = sample.scales
     volume = Volume(codes, "czyx", sample.level.spacing)
-    chain = Chain(Runner(), volume, scales, DefaultMoves(), [seed, index, 1])
+    chain = Chain(Runner(), volume, sample.scales, DefaultMoves(), [seed, index, 1])
     start_from_labels(chain, candidates[0])
     burn_in(chain, ITERATIONS)
     chain.iterate(jump=False)

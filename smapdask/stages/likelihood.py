@@ -7,7 +7,7 @@ import numpy as np
 
 from smapdask.kernels.costs import Evidence
 from smapdask.kernels.gaussians import Components, class_costs
-from smapdask.model import Model
+from smapdask.model import Model, decoding
 
 
 def evidence_for(model: Model, codes: np.ndarray) -> Evidence:
@@ -16,16 +16,15 @@ def evidence_for(model: Model, codes: np.ndarray) -> Evidence:
 
 def voxel_costs(model: Model, codes: np.ndarray) -> np.ndarray:
     """Costs (classes, n) for grey codes (channels, n)."""
-    decoding = np.array([(scale.low - scale.step, scale.step) for scale in model.grey_scales])
+    rows = decoding(model.grey_scales)
     if boundary := model.boundary:
         # Far outside all classes the widest would win, even for a value beyond its neighbour.
-        limits = (boundary.origin + boundary.unit * boundary.limits - decoding[:, 0]) / decoding[
-            :, 1
-        ]
+        offsets, steps = rows.T
+        limits = (boundary.origin + boundary.unit * boundary.limits - offsets) / steps
         least, most = np.rint(limits).clip(1, 65535).astype(np.uint16)[..., None]
         codes = np.clip(codes, least, most) * (codes != 0)
     first_component = np.cumsum([0, *(len(mixture.weights) for mixture in model.mixtures)])
-    return class_costs(codes, decoding, first_component, *components(model))
+    return class_costs(codes, rows, first_component, *components(model))
 
 
 def components(model: Model) -> Components:

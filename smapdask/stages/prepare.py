@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from smapdask.geometry import Box, Triple
-from smapdask.model import GreyScale, Model, decoded
+from smapdask.model import Model, decoded
 from smapdask.options import Options
 from smapdask.runtime.runner import Runner
 from smapdask.stages.corrections.cylinder import fit_cylinder
@@ -19,7 +19,7 @@ from smapdask.stages.corrections.uneven import Uneven, no_shading
 from smapdask.stages.grey_scale import with_fine_steps
 from smapdask.stages.overview import overview
 from smapdask.stages.samples import EncodedSample, Sample, draw_sample
-from smapdask.stages.scan import Corrections, Scan
+from smapdask.stages.scan import Scan
 from smapdask.stages.start import candidate_phases
 from smapdask.volume import Volume
 
@@ -63,8 +63,7 @@ class Preparation:
         return draw_sample(self.runner, self.scan, self.options.seed, self.extra_boxes)
 
     def _corrected(self, **changes: Any) -> Scan:
-        corrections: Corrections = replace(self.scan.corrections, **changes)
-        return replace(self.scan, corrections=corrections)
+        return replace(self.scan, corrections=replace(self.scan.corrections, **changes))
 
     def _is_a_phase(self, padding: Padding, raw: Sample) -> bool:
         """Whether the user's class count, or the saved model, takes the padding for a class."""
@@ -140,7 +139,6 @@ class Preparation:
         features, random = sample.features(1.0), np.random.default_rng([self.options.seed, 3])
         flat, fields = features.flatness > 0, []
         sites = sample.volume_sites(features.sites[flat])
-        scale: GreyScale
         for scale, codes, pivot in zip(sample.scales, features.mean_codes, pivots, strict=True):
             found = find_shading(
                 sites, scale.decode(codes[flat]), self.scan.image.level, pivot, random

@@ -74,7 +74,8 @@ class ClassStatistics:
             codes = np.arange(len(counts))[None]
         else:
             codes, counts = self.joint.values[1:], self.joint.values[0] != 0
-        parts = components(model)._replace(log_scales=0 * components(model).log_scales)
+        log_scales, means, whitening = components(model)
+        parts = 0 * log_scales, means, whitening
         nearest = -2 * log_terms(decoded(model.grey_scales, codes), *parts).max(axis=0)
         return float(
             counts[nearest > chdtri(len(codes), UNFIT_CHANCE)].sum() / max(counts.sum(), 1)

@@ -10,7 +10,7 @@ from smapdask.kernels.boundary import CERTAIN, GAP, GREY
 from smapdask.kernels.costs import NAT, Evidence
 from smapdask.kernels.jit import plain
 from smapdask.kernels.stencil import LARGEST_FIELD, REACH, quantised
-from smapdask.model import Boundary, GreyScale, Step
+from smapdask.model import Boundary, GreyScale, Step, decoding
 
 WINDOW = 2 * REACH + 1
 
@@ -30,9 +30,9 @@ class Planes:
         self.pitch = self.shape[2] + REACH
         self.centres = (GREY * boundary.centres).astype(np.float32)
         self.loadings = boundary.loadings.astype(np.float32)
-        low, step = np.array([(scale.low, scale.step) for scale in scales]).T
+        zeros, step = decoding(scales).T
         limits = np.clip(GREY * boundary.limits, -LARGEST_FIELD, LARGEST_FIELD)
-        offsets, slopes = (low - step - boundary.origin) / boundary.unit, step / boundary.unit
+        offsets, slopes = (zeros - boundary.origin) / boundary.unit, step / boundary.unit
         self.normalising = plain(
             np.column_stack([GREY * offsets, GREY * slopes, *limits]), np.float32
         )

@@ -14,7 +14,7 @@ import numpy as np
 
 from smapdask.geometry import Box
 from smapdask.kernels.lattice import Lattice
-from smapdask.model import Boundary, Model
+from smapdask.model import Boundary, Model, decoding
 from smapdask.runtime.runner import Runner
 from smapdask.stages.boundary.apply import Planes, refine_block
 from smapdask.stages.boundary.scanner import Scanner, fit_scanner, simulate
@@ -47,7 +47,7 @@ class SelfCalibration:
         self.runner, self.starts = runner, dict[int, np.ndarray]()
         self.held_back = held_back
         self.random = np.random.default_rng([seed, 2])
-        low, step = self._decoding()
+        low, step = decoding(self.model.grey_scales).T
         means = np.array([(mixture.mean - low) / step for mixture in model.mixtures])
         noise = np.array([mixture.covariance.diagonal() / step**2 for mixture in model.mixtures])
         guess = Scanner(0.3 * (np.array(labels.shape) > 1), means, noise)
@@ -71,7 +71,7 @@ class SelfCalibration:
             self._refit_mixtures()
         fitted = fit_scanner(codes, truth, self.scanner, 1, self.random)
         self.scanner = fitted.unbiased(self.scanner, self.recovered) if self.recovered else fitted
-        low, step = self._decoding()
+        low, step = decoding(self.model.grey_scales).T
         means = (self.held_back(low + step * self.scanner.means) - low) / step
         self.scanner = self.scanner._replace(means=means)
         levels = np.array([scale.levels for scale in self.model.grey_scales])[:, None, None, None]
@@ -108,13 +108,8 @@ class SelfCalibration:
     def _planes(self, boundary: Boundary, codes: np.ndarray) -> Planes:
         return Planes(boundary, self.model.grey_scales, evidence_for(self.model, codes), codes)
 
-    def _decoding(self) -> np.ndarray:
-        return np.array(
-            [(scale.low - scale.step, scale.step) for scale in self.model.grey_scales]
-        ).T
-
     def _untrained(self) -> Boundary:
-        (low, step), (_, means, noise) = self._decoding(), self.scanner
+        (low, step), (_, means, noise) = decoding(self.model.grey_scales).T, self.scanner
         origin = means.mean(axis=0)
         unit = np.maximum(np.sqrt(noise.mean(axis=0)), np.ptp(means, axis=0) / 6)
         centres, reach = (means - origin) / unit, GREY_LIMIT * np.sqrt(noise) / unit

@@ -16,7 +16,7 @@ from smapdask.kernels.costs import NAT
 from smapdask.kernels.gaussians import Components, class_costs
 from smapdask.kernels.labelling import MAX_THETA
 from smapdask.kernels.lattice import FULL_WEIGHT
-from smapdask.model import GreyScale, Mixture
+from smapdask.model import GreyScale, Mixture, decoding
 from smapdask.stages.rjmcmc.conjugate import Belief, Gaussians
 
 PAPER_COUPLING = 3.0  # twice its beta
@@ -52,8 +52,8 @@ class Units:
         count = len(classes.means)
         log_scales, means, whitening = Components.of(np.ones(count), *classes)
         log_scales -= (whitening**2 * self.rounding).sum(axis=(1, 2)) / 2
-        decoding = np.column_stack([self.offsets, self.slopes])
-        return class_costs(codes, decoding, np.arange(count + 1), log_scales, means, whitening)
+        rows = np.column_stack([self.offsets, self.slopes])
+        return class_costs(codes, rows, np.arange(count + 1), log_scales, means, whitening)
 
     def in_image_units(self, classes: Gaussians) -> Gaussians:
         origins, spans = self._to_image()
@@ -69,7 +69,7 @@ class Units:
 
     def _to_image(self) -> tuple[np.ndarray, np.ndarray]:
         spans = np.array([scale.span for scale in self.scales])
-        zeros = np.array([scale.low - scale.step for scale in self.scales])
+        zeros = decoding(self.scales)[:, 0]
         return zeros - spans * self.offsets, spans
 
 
