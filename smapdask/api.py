@@ -7,11 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from smapdask.errors import InputError
-from smapdask.io.formats import location, open_volume
+from smapdask.io.scan_files import open_scan
 from smapdask.io.workspace import building, check_destination
 from smapdask.job import Job
 from smapdask.kernels.jit import on_first_compilation
@@ -40,13 +39,22 @@ def segment(
     spacing: Sequence[float] | float | None = Options.spacing,
     unit: str | None = Options.unit,
     channel_axis: int | None = Options.channel_axis,
+    channel: int | None = Options.channel,
+    time: int | None = Options.time,
+    dataset: str | None = Options.dataset,
+    crop: Any = Options.crop,
+    shape: Any = Options.shape,
+    dtype: Any = Options.dtype,
     method: str = Options.method,
     preset: str = Options.preset,
     whole_chain: bool = Options.whole_chain,
     probabilities: bool = Options.probabilities,
     chunks: int | None = Options.chunks,
     workers: int | None = Options.workers,
+    memory: int | str | None = Options.memory,
     scheduler: str | None = Options.scheduler,
+    cluster: str | None = Options.cluster,
+    scratch: str | None = Options.scratch,
     seed: int = Options.seed,
     model: Model | str | PathLike[str] | None = None,
     output: str | PathLike[str] | None = None,
@@ -87,11 +95,11 @@ def segment(
     options = Options(**{name: given[name] for name in Options.__dataclass_fields__})
     cylinder = isinstance(mask, str) and mask == "cylinder"
     mask = None if cylinder else mask
-    scan = _open_scan(image, mask, scribbles, options)
+    scan = Scan(*open_scan(image, mask, scribbles, options))
     saved = _saved_model(model, scan.image, options)
     destination = None if output is None else Path(output).expanduser()
     if destination:
-        inputs = [place for place in map(location, (image, mask, scribbles)) if place]
+        inputs = [path for read in scan.reads() for path in read.volume.sources]
         check_destination(destination, inputs, overwrite)
     progress = progress or Progress()
 
@@ -99,38 +107,22 @@ def segment(
         stack.enter_context(on_first_compilation(lambda: progress.note(COMPILING)))
         # Its threads would only spin beside ours, and make the model depend on the core count.
         stack.enter_context(threadpool_limits(1, "blas"))
-        client = stack.enter_context(connect(options.scheduler))
+        client = stack.enter_context(connect(options.scheduler, options.cluster, progress))
         workspace = stack.enter_context(building(destination, overwrite)) if destination else None
         folder = workspace.scratch if workspace else Path(stack.enter_context(_temporary_folder()))
-        scratch = Scratch.beside(scan.image, folder, shared=client is not None)
+        arrays = Scratch.beside(scan.image, folder, shared=client is not None)
         threads = worker_threads(client, options.workers)
-        runner = Runner(threads, options.chunks, client, scratch, progress)
+        runner = Runner(threads, options.chunks, client, arrays, progress)
 
         outputs = Outputs(
-            scan.image, options.probabilities, scratch, workspace.result if workspace else None
+            scan.image, options.probabilities, arrays, workspace.result if workspace else None
         )
         extras = [each and ingest(runner, each) for each in (scan.mask, scan.scribbles)]
         scan = Scan(ingest(runner, scan.image), extras[0], extras[1])
-        result = Job(runner, scan, options, outputs.create).run(saved, cylinder)
+        result = Job(runner, scan, options, outputs.create, {}).run(saved, cylinder)
         if workspace:
             store(runner, result, workspace.result)
     return reopened(result, destination.absolute()) if destination else result
-
-
-def _open_scan(image: Any, mask: Any, scribbles: Any, options: Options) -> Scan:
-    volume = open_volume(
-        image, channel_axis=options.channel_axis, spacing=options.spacing, unit=options.unit
-    )
-    region, marks = (None if each is None else open_volume(each) for each in (mask, scribbles))
-    if region and region.shape == (1, *volume.shape[1:]):
-        plane = region.read(region.whole)
-        region = Volume(np.broadcast_to(plane, (len(plane), *volume.shape)), "czyx")
-    for name, other in (("mask's", region), ("scribbles'", marks)):
-        if other and other.shape != volume.shape:
-            raise InputError(f"the {name} shape {other.shape} is not the image's {volume.shape}")
-    if marks and marks.channels > 1:
-        raise InputError("the scribbles are in colour: save them as the numbers 0, 1, 2, ...")
-    return Scan(volume, region, marks)
 
 
 def _saved_model(model: Any, image: Volume, options: Options) -> Model | None:

@@ -145,9 +145,12 @@ class Model:
     def classes(self) -> int:
         return len(self.mixtures)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def to_json(self) -> str:
         stored = {"format": FORMAT, "version": VERSION, **asdict(self)}
-        Path(path).write_text(json.dumps(stored, indent=1, default=np.ndarray.tolist) + "\n")
+        return json.dumps(stored, indent=1, default=np.ndarray.tolist) + "\n"
+
+    def save(self, path: str | PathLike[str]) -> None:
+        Path(path).write_text(self.to_json())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Model":

@@ -1,7 +1,6 @@
 """Where the labels and probabilities go, and the rest of a stored result."""
 
 import atexit
-import json
 import shutil
 import tempfile
 from dataclasses import dataclass, replace
@@ -9,17 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+from smapdask.documents import write_documents
 from smapdask.geometry import Triple, shrunk
-from smapdask.io import ome_labels
+from smapdask.io import label_arrays, ome_labels
 from smapdask.io.formats import open_volume
-from smapdask.io.workspace import MODEL, PROBABILITIES, SUMMARY, TRACES
+from smapdask.io.layout import PROBABILITIES
 from smapdask.result import Result
 from smapdask.runtime.runner import Runner
 from smapdask.runtime.scratch import Scratch
 from smapdask.stages.thumbnails import subsample
 from smapdask.volume import Volume
-
-TRACES_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Outputs:
     folder: Path | None
 
     def create(self, classes: int, block: Triple) -> list[Volume]:
-        shape, axes = self.image.shape, ome_labels.spatial_axes(self.image)
+        shape, axes = self.image.shape, label_arrays.spatial_axes(self.image)
         voxel_bytes = 1 + 4 * classes * self.probabilities
         if self.folder is None and self.scratch.fits_in_memory(shape, voxel_bytes):
             sizes = shape[-len(axes) :]
@@ -43,10 +41,10 @@ class Outputs:
                 volumes.append(Volume(np.empty((classes, *sizes), np.float32), "c" + axes))
             return volumes
         folder = self.folder or _until_exit()
-        volumes = [ome_labels.create_level(folder / "0", shape, axes, block)]
+        volumes = [label_arrays.create_level(folder / "0", shape, axes, block)]
         if self.probabilities:
             path = folder / PROBABILITIES / "0"
-            volumes.append(ome_labels.create_level(path, shape, axes, block, classes))
+            volumes.append(label_arrays.create_level(path, shape, axes, block, classes))
         return volumes
 
 
@@ -60,18 +58,16 @@ def _until_exit() -> Path:
 def store(runner: Runner, result: Result, folder: Path) -> None:
     """Add the pyramid, the JSON files and the metadata to the arrays in `folder`."""
     fine, runner = result.volume, replace(runner, edge=None)
-    levels = ome_labels.label_levels(fine.level)
+    levels = label_arrays.label_levels(fine.level)
     for index, level in enumerate(levels[:-1], start=1):
         grid = runner.grid(level.shape)
         block = shrunk(grid.block, level.factors)
-        coarse = ome_labels.create_level(folder / str(index), levels[index].shape, fine.axes, block)
+        coarse = label_arrays.create_level(
+            folder / str(index), levels[index].shape, fine.axes, block
+        )
         subsample(runner, grid, fine, coarse, level.factors)
         fine = coarse
-    result.model.save(folder / MODEL)
-    (folder / SUMMARY).write_text(json.dumps(result.summary(), indent=1) + "\n")
-    if result.traces:
-        traces = {"version": TRACES_VERSION, "chains": result.traces}
-        (folder / TRACES).write_text(json.dumps(traces) + "\n")
+    write_documents(result, folder)
     if result.probability_volume:
         ome_labels.write_probabilities_group(folder / PROBABILITIES, result.probability_volume)
     ome_labels.write_labels_group(folder, levels, result.volume, result.names)

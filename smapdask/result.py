@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from smapdask.io.workspace import MODEL, PROBABILITIES, SUMMARY, TRACES
+from smapdask.io.layout import MODEL, PROBABILITIES, SUMMARY, TRACES
 from smapdask.model import Model
 from smapdask.volume import Volume
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,12 +26,14 @@ class Volume:
         axes: One of "czyx" for each axis of `array`. Any other letter marks an axis of size 1.
         spacing: Voxel size (z, y, x) in `unit`, or None if unknown.
         unit: An OME-Zarr unit of length such as "micrometer", or None.
+        sources: Every file or folder that it reads; none for an array in memory.
     """
 
     array: Any
     axes: str
     spacing: Spacing | None = None
     unit: str | None = None
+    sources: tuple[Path, ...] = ()
 
     @cached_property
     def shape(self) -> Triple:

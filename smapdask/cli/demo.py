@@ -6,6 +6,8 @@ import numpy as np
 import zarr
 
 from smapdask.api import segment
+from smapdask.cli.classes_table import print_classes
+from smapdask.cli.display import progress_bars
 from smapdask.errors import InputError
 from smapdask.geometry import Box
 from smapdask.result import Result
@@ -22,7 +24,14 @@ NOISE = 28
 MARK = {"smapdask": "demo"}
 
 
-def run(folder: Path, progress: Progress) -> tuple[Result, float, float]:
+def main(folder: str) -> None:
+    with progress_bars() as progress:
+        result, wrong, wrong_by_threshold = _run(Path(folder), progress)
+    print_classes(result)
+    print(f"Error: {wrong:.2%} of the voxels; the best plain thresholds: {wrong_by_threshold:.2%}.")
+
+
+def _run(folder: Path, progress: Progress) -> tuple[Result, float, float]:
     """The result, its share of wrong voxels, and the share under the best plain thresholds."""
     runner = Runner(worker_threads(None, None), EDGE, progress=progress)
     grid, image = runner.grid(SHAPE), Volume(_create(folder / "scan.zarr"), "zyx")

@@ -4,25 +4,18 @@ import argparse
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from smapdask import __version__
+from smapdask.cli.read_arguments import add_read_arguments
 from smapdask.errors import InputError
 from smapdask.options import METHODS, PRESETS, Options
-
-INPUT_HELP = "a TIFF stack, a folder of TIFF slices, or a Zarr or OME-Zarr folder"
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
-
-
-def voxel_size(text: str) -> tuple[float, ...]:
-    try:
-        return tuple(float(step) for step in text.split(","))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not Z,Y,X, such as 2,0.5,0.5") from None
 
 
 def build_parser() -> Parser:
@@ -39,14 +32,8 @@ def build_parser() -> Parser:
     inspect = command("inspect", "say what a file holds")
     segment = command("segment", "label each voxel with its phase")
     for reader in (inspect, segment):
-        reader.add_argument("input", metavar="INPUT", help=INPUT_HELP)
+        add_read_arguments(reader)
         reader.add_argument("--json", action="store_true", help="print one JSON object")
-        add = reader.add_argument_group("image").add_argument
-        add(
-            "--spacing", type=voxel_size, metavar="Z,Y,X", help="voxel size, in place of the file's"
-        )
-        add("--unit", metavar="U", help="its unit, such as um")
-        add("--channel-axis", type=int, metavar="N", help="where the file does not name its axes")
 
     segment.add_argument("output", metavar="OUTPUT", help="the OME-Zarr folder to write")
     segment.add_argument("--overwrite", action="store_true", help="replace an earlier result")
@@ -64,7 +51,15 @@ def build_parser() -> Parser:
     add = segment.add_argument_group("running (the labels do not depend on these)").add_argument
     add("--chunks", type=int, metavar="N", help="edge of a block, in voxels")
     add("--workers", type=int, metavar="N", help="threads; default: one a core")
+    add("--memory", metavar="2GB", help="cap on the whole local run; default: what is allowed")
+    add("--scratch", metavar="DIR", help="for temporary arrays; default: beside the output")
     add("--scheduler", metavar="ADDRESS", help="use a running Dask cluster")
+    add("--cluster", metavar="FILE", help="start the Dask cluster that this file describes")
+
+    run = command("run", "segment every new scan; safe to start again at any time")
+    run.add_argument("pipeline", metavar="PIPELINE.yaml")
+    run.add_argument("--dry-run", action="store_true", help="say what would be done")
+    run.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 
@@ -73,16 +68,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         arguments = vars(build_parser().parse_args(argv))
-        from smapdask.cli import commands
-
-        getattr(commands, arguments.pop("command"))(**arguments)
+        command = import_module(f"smapdask.cli.{arguments.pop('command')}")
+        return command.main(**arguments) or 0
     except InputError as error:
         return _fail(error, 2)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     except (OSError, MemoryError) as error:
         return _fail(str(error) or "out of memory", 1)
-    return 0
 
 
 def _fail(cause: object, status: int) -> int:

@@ -49,6 +49,8 @@ def open_volume(
     else:
         volume = source if isinstance(source, Volume) else from_array(source, channel_axis)
     _check(volume)
+    if not volume.sources and (found := _location(source)):
+        volume = replace(volume, sources=(found.absolute(),))
     if spacing is not None:
         volume = replace(volume, spacing=_spacing_for(volume, spacing))
     if unit is not None:
@@ -60,7 +62,7 @@ def open_volume(
     return volume
 
 
-def location(source: Any) -> Path | None:
+def _location(source: Any) -> Path | None:
     """Where on disk a source is, if that can be told."""
     if isinstance(source, str | PathLike):
         return Path(source).expanduser()

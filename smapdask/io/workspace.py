@@ -9,14 +9,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from smapdask.errors import InputError
+from smapdask.io.layout import DOCUMENTS, GROUP, PROBABILITIES
 from smapdask.io.ome_labels import is_result
 
 MARK = "INCOMPLETE"
-MODEL = "model.json"
-SUMMARY = "summary.json"
-TRACES = "traces.json"
-PROBABILITIES = "probabilities"
-RESULT_FILES = {"zarr.json", MODEL, SUMMARY, TRACES, PROBABILITIES, ".DS_Store", "Thumbs.db"}
+RESULT_FILES = {GROUP, *DOCUMENTS, PROBABILITIES, ".DS_Store", "Thumbs.db"}
 OTHER_FORMATS = (".tif", ".tiff", ".nii", ".gz", ".h5", ".hdf5", ".npy", ".npz", ".png", ".mrc")
 
 

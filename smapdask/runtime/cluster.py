@@ -6,12 +6,13 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from smapdask.errors import InputError
+from smapdask.runtime.progress import Progress
 
 CONNECT_SECONDS = 10
 
 
 @contextmanager
-def connect(scheduler: str | None) -> Iterator[Any]:
+def connect(scheduler: str | None, cluster: str | None, progress: Progress) -> Iterator[Any]:
     """A client of `scheduler`, else the active client, else None for local threads."""
     if scheduler is None:
         yield _active_client()

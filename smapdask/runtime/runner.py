@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from smapdask.geometry import Box, Triple, compact_shape
 from smapdask.runtime.blocks import BlockFunction, BlockJob, Read, Write
 from smapdask.runtime.cluster import worker_threads
-from smapdask.runtime.grid import Grid
+from smapdask.runtime.grid import Grid, box_between
 from smapdask.runtime.progress import Progress
 from smapdask.runtime.scratch import Scratch
 
@@ -30,6 +32,7 @@ class Runner:
     workers: Threads, here or in the whole cluster.
     edge: The user's block edge, or None to choose one for each volume.
     client: The `distributed` client, or None for threads.
+    task_bytes: The most memory that one task may hold.
     """
 
     workers: int = 1
@@ -37,6 +40,7 @@ class Runner:
     client: Any = None
     scratch: Scratch = field(default_factory=Scratch)
     progress: Progress = field(default_factory=Progress)
+    task_bytes: int = 256 << 20
 
     def on_threads(self) -> "Runner":
         """For data that only this process can reach."""
@@ -66,15 +70,20 @@ class Runner:
         grid: Grid,
         reads: Sequence[Read],
         writes: Sequence[Write] = (),
+        in_order: bool = False,
     ) -> Any:
         """Run `function` on every block, and return the sum of its summaries.
 
-        A pass without a description shows no progress of its own.
+        A pass without a description shows no progress of its own. `in_order` runs one block at a
+        time in this process, x fastest, for a source that can only be read from start to end.
         """
         total = None
         progress = self.progress if description else Progress()
         with progress.step(description or "", len(grid)) as advance:
-            for summary in self._summaries(BlockJob(function, reads, writes), grid, advance):
+            job = BlockJob(function, reads, writes)
+            cuts = [grid.cuts(axis) for axis in range(3)]
+            ordered = (job.run(box_between(cuts, index)) for index in np.ndindex(grid.counts))
+            for summary in ordered if in_order else self._summaries(job, grid, advance):
                 total = summary if total is None else total + summary
         return total
 

@@ -1,0 +1,72 @@
+"""Local paths and `s3://` URLs behind pathlib's interface, and whether their files changed."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from smapdask.errors import InputError
+
+URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+
+
+def place(name: str | PathLike[str]) -> Path:
+    """For a URL it is a `UPath`, which `open`, `os` and `shutil` cannot take."""
+    text = str(name) if is_remote(name) else os.fspath(name)
+    if not URL.match(text):
+        return Path(text).expanduser()
+    try:
+        from upath import UPath
+
+        remote = UPath(text, use_listings_cache=False)  # workers write behind a cache's back
+        _ = remote.fs
+    except ImportError as error:
+        raise InputError(f"{text} needs the s3 extra: pip install '.[s3]' in a clone") from error
+    except ValueError as error:
+        raise InputError(f"cannot use {text}: {error}") from error
+    return cast(Path, remote)
+
+
+def is_remote(path: object) -> bool:
+    return bool(getattr(path, "protocol", ""))
+
+
+class Stored(NamedTuple):
+    """One file. `version` changes whenever it is written."""
+
+    name: str
+    size: int
+    modified: float
+    version: str
+
+
+def files_under(path: Path) -> Iterator[Stored]:
+    """The file itself, or all files in a folder at any depth, by name relative to it."""
+    if is_remote(path):
+        remote: Any = path
+        for name, facts in sorted(remote.fs.find(remote.path, detail=True).items()):
+            modified = facts["LastModified"].timestamp() if "LastModified" in facts else 0.0
+            inside = name.removeprefix(remote.path).lstrip("/")
+            yield Stored(inside, facts["size"], modified, f"{facts.get('ETag')} {modified}")
+        return
+    names = [""]
+    if path.is_dir():
+        walk = os.walk(path, followlinks=True)
+        names = [os.path.relpath(f"{top}/{file}", path) for top, _, files in walk for file in files]
+    for name in sorted(names):
+        status = os.stat(os.path.join(path, name) if name else path)
+        # Copying tools restore the time of modification, but cannot set that of the change.
+        version = f"{status.st_mtime_ns} {status.st_ctime_ns}"
+        yield Stored(name.replace(os.sep, "/"), status.st_size, status.st_mtime, version)
+
+
+def stamp(paths: Iterable[Path]) -> str:
+    """A digest that changes when any file under `paths` does."""
+    digest = hashlib.sha256()
+    for path in paths:
+        for file in files_under(path):
+            digest.update(repr((path.name, file.name, file.size, file.version)).encode())
+    return digest.hexdigest()
