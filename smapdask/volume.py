@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,16 @@ if TYPE_CHECKING:
 
 ORDER = "czyx"
 LAZY_CHUNK_BYTES = 64 << 20
+
+
+class Affine(NamedTuple):
+    """From a voxel's (x, y, z, 1) to right, anterior and superior, in the volume's unit.
+
+    `space` is NIfTI's code for what the coordinates are relative to; 0 if they mean nothing.
+    """
+
+    matrix: np.ndarray
+    space: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +37,10 @@ class Volume:
         spacing: Voxel size (z, y, x) in `unit`, or None if unknown.
         unit: An OME-Zarr unit of length such as "micrometer", or None.
         sources: Every file or folder that it reads; none for an array in memory.
+        origin: Where the centre of the first voxel is, (z, y, x) in the unit of `spacing`.
+        affines: NIfTI's sform and qform, if the file says how it lies in a scanner.
+        data_bar: How many rows at the bottom are an instrument's caption, not the sample.
+        notes: Sentences about the file, for whoever reads the results.
     """
 
     array: Any
@@ -34,6 +48,10 @@ class Volume:
     spacing: Spacing | None = None
     unit: str | None = None
     sources: tuple[Path, ...] = ()
+    origin: Spacing = (0.0, 0.0, 0.0)
+    affines: tuple[Affine, ...] = ()
+    data_bar: int = 0
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def shape(self) -> Triple:
@@ -59,6 +77,12 @@ class Volume:
     @property
     def level(self) -> Level:
         return Level(self.shape, self.spacing or (1.0, 1.0, 1.0))
+
+    @property
+    def affine(self) -> np.ndarray | None:
+        """The matrix that viewers place it by."""
+        meaningful = [each for each in self.affines if each.space] or self.affines
+        return meaningful[0].matrix if meaningful else None
 
     @property
     def is_dask(self) -> bool:

@@ -34,10 +34,20 @@ def write_labels_group(
     _write_group(folder, {"ome": ome, "smapdask": {"version": RESULT_VERSION}})
 
 
-def write_probabilities_group(folder: Path, probabilities: Volume) -> None:
-    _write_group(
-        folder, {"ome": _multiscales("probabilities", [probabilities.level], probabilities)}
-    )
+def write_probabilities_group(
+    folder: Path, probabilities: Volume, names: tuple[str, ...] = ()
+) -> None:
+    channels = [
+        {
+            "label": names[index] if names else f"class {index + 1}",
+            "color": bytes(class_colour(index + 1)).hex().upper(),
+            "window": {"min": 0, "max": 1, "start": 0, "end": 1},
+            "active": True,
+        }
+        for index in range(probabilities.channels)
+    ]
+    ome = _multiscales("probabilities", [probabilities.level], probabilities)
+    _write_group(folder, {"ome": ome | {"omero": {"channels": channels}}})
 
 
 def _multiscales(name: str, levels: list[Level], volume: Volume) -> dict[str, Any]:
@@ -45,12 +55,14 @@ def _multiscales(name: str, levels: list[Level], volume: Volume) -> dict[str, An
     axes = [
         {"name": axis} | ({"type": "channel"} if axis == "c" else space) for axis in volume.axes
     ]
+    order = ["czyx".index(axis) for axis in volume.axes]
+    # Each level keeps the first voxel of the one before, so all start at the same point.
+    shift = {"type": "translation", "translation": [(0.0, *volume.origin)[i] for i in order]}
     datasets = []
     for index, level in enumerate(levels):
-        scale = [(1.0, *level.spacing)["czyx".index(axis)] for axis in volume.axes]
-        datasets.append(
-            {"path": str(index), "coordinateTransformations": [{"type": "scale", "scale": scale}]}
-        )
+        scale = {"type": "scale", "scale": [(1.0, *level.spacing)[i] for i in order]}
+        transformations = [scale, shift] if any(volume.origin) else [scale]
+        datasets.append({"path": str(index), "coordinateTransformations": transformations})
     multiscale = {"name": name, "axes": axes, "datasets": datasets, "type": "nearest"}
     return {"version": "0.5", "multiscales": [multiscale]}
 

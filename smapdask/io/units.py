@@ -2,6 +2,8 @@
 
 import unicodedata
 
+import numpy as np
+
 SYMBOLS = {
     "angstrom": ("å", "a"),
     "picometer": ("pm",),
@@ -27,5 +29,15 @@ def in_one_unit(steps: list[float], units: list[object]) -> tuple[list[float], s
     names = [name for name in map(unit_name, units) if name]
     if len(names) < len(units):
         return steps, None
-    ratios = [METERS[name] / METERS[names[-1]] for name in names]
-    return [step * ratio for step, ratio in zip(steps, ratios, strict=True)], names[-1]
+    pairs = zip(steps, names, strict=True)
+    return [tidy(step * ratio(name, names[-1])) for step, name in pairs], names[-1]
+
+
+def ratio(unit: str, other: str) -> float:
+    """How many of `other` make one `unit`."""
+    return tidy(METERS[unit] / METERS[other])
+
+
+def tidy(length: float) -> float:
+    """Without the digits that binary fractions add: 0.1 stored as float32 is 0.1 again."""
+    return float(str(length) if isinstance(length, np.float32) else f"{length:.12g}")

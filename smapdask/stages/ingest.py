@@ -27,7 +27,7 @@ def ingest(runner: Runner, volume: Volume) -> Volume:
     copier.map_blocks(
         "Reading", copy_block, Grid(volume.shape, block), [Read(volume)], [Write(copy)]
     )
-    return replace(copy, spacing=volume.spacing, unit=volume.unit)
+    return replace(volume, array=copy.array, axes=copy.axes)
 
 
 def _lives_in_this_process(volume: Volume) -> bool:
