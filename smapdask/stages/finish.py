@@ -4,20 +4,32 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from smapdask.geometry import Box, Triple
+from smapdask.geometry import Box, Level
 from smapdask.kernels.costs import Evidence
 from smapdask.kernels.lattice import Lattice
 from smapdask.model import Model
-from smapdask.stages.boundary.apply import Planes, refine_block
-from smapdask.stages.scan import Block
+from smapdask.stages.boundary.apply import Planes, halo, refine_block
+from smapdask.stages.scan import Block, Scan
 from smapdask.stages.statistics import ClassStatistics, measure_classes
+
+
+def finishing_halo(model: Model) -> int:
+    """How far beyond a core the engine's labels are needed. Interfaces look one voxel out."""
+    return halo(model.boundary) + 1
 
 
 @dataclass(frozen=True)
 class Finish:
+    """Only labels that a user will get are `measured`: those of an encoded scan are trials."""
+
     model: Model
-    whole: Triple
+    level: Level
     with_probabilities: bool
+    measured: bool
+
+    @classmethod
+    def of(cls, scan: Scan, model: Model, with_probabilities: bool) -> "Finish":
+        return cls(model, scan.image.level, with_probabilities, not scan.is_encoded)
 
     def __call__(
         self,
@@ -32,9 +44,12 @@ class Finish:
         model, labels = self.model, lattice.labels[core.slices(origin)]
         if model.boundary:
             planes = Planes(model.boundary, model.grey_scales, evidence, codes)
+            final = core.grown(self.measured, self.level.shape)
             chances = refine_block(
-                model.boundary, planes, lattice.labels, origin, core, self.with_probabilities
+                model.boundary, planes, lattice.labels, origin, final, self.with_probabilities
             )
+            if chances is not None:
+                chances = chances[:, *core.slices(final.start)]
         elif self.with_probabilities and chances is None:
             chances = (labels == np.arange(1, model.classes + 1)[:, None, None, None]).astype(
                 np.float32
@@ -45,6 +60,6 @@ class Finish:
             if chances is not None:
                 chances[:, marked] = np.eye(model.classes)[:, labels[marked] - 1]
         statistics = measure_classes(
-            codes, lattice, origin, core, self.whole, model.classes, model.grey_scales
+            codes, lattice, origin, core, self.level.shape, model.classes, model.grey_scales
         )
         return [labels] if chances is None else [labels, chances], replace(statistics, flaws=flaws)

@@ -17,8 +17,7 @@ from smapdask.runtime.blocks import Patch, Read, Write
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import Runner
 from smapdask.stages import transitions
-from smapdask.stages.boundary import apply as boundary
-from smapdask.stages.finish import Finish
+from smapdask.stages.finish import Finish, finishing_halo
 from smapdask.stages.likelihood import evidence_for
 from smapdask.stages.scan import Encoder, Scan
 from smapdask.stages.sites import sparse_sites
@@ -43,8 +42,8 @@ def deepest_pyramid(finest: Level) -> int:
 
 
 def halo(model: Model, n: int) -> int:
-    """Each half-sweep uses up a voxel. The counts for theta and the boundary stage look further."""
-    return 2 * model.sweeps + max(0 if n else boundary.halo(model.boundary), 1)
+    """Each half-sweep uses up a voxel. The counts for theta, or the finish, look further."""
+    return 2 * model.sweeps + (1 if n else finishing_halo(model))
 
 
 def finest_grid(runner: Runner, scan: Scan, model: Model, with_probabilities: bool = False) -> Grid:
@@ -133,7 +132,7 @@ def smap_pass(
     scales = [
         Scale(level, model, theta) for level, theta in zip(levels, model.thetas, strict=False)
     ]
-    finish = Finish(model, levels[0].shape, len(outputs) > 1)
+    finish = Finish.of(scan, model, len(outputs) > 1)
     scales[0] = replace(scales[0], encoder=scan.encoder(model.grey_scales), finish=finish)
     grids = [finest_grid(runner, scan, model, len(outputs) > 1)]
     grids += [

@@ -9,8 +9,7 @@ from smapdask.geometry import Box
 from smapdask.kernels.lattice import Lattice
 from smapdask.model import Mixture, Model, by_rising_mean
 from smapdask.runtime.blocks import Patch, Read
-from smapdask.stages.boundary.apply import halo
-from smapdask.stages.finish import Finish
+from smapdask.stages.finish import Finish, finishing_halo
 from smapdask.stages.likelihood import evidence_for
 from smapdask.stages.rjmcmc.chain import MOST_SWEEPS_A_TASK, Chain
 from smapdask.stages.scan import Encoder, Scan
@@ -44,7 +43,7 @@ def label_by_marginals(
         drawn = [Mixture(np.ones(1), means[[k]], covariances[[k]]) for k in order]
         model = replace(model, mixtures=tuple(drawn) if keep_order else by_rising_mean(drawn))
         order = np.array([drawn.index(mixture) for mixture in model.mixtures])
-    finish, margin = Finish(model, scan.image.shape, len(outputs) > 1), halo(model.boundary)
+    finish, margin = Finish.of(scan, model, len(outputs) > 1), finishing_halo(model)
     function = partial(_most_frequent, order, scan.encoder(model.grey_scales), finish)
     return model, chain.map(function, [Read(tallies[0], margin), *scan.reads(margin)], outputs)
 

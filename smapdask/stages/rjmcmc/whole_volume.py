@@ -9,7 +9,7 @@ from smapdask.geometry import Box
 from smapdask.model import Model
 from smapdask.runtime.blocks import Patch, Write
 from smapdask.runtime.runner import Runner
-from smapdask.stages.boundary.apply import halo
+from smapdask.stages.finish import finishing_halo
 from smapdask.stages.rjmcmc import burn_in
 from smapdask.stages.rjmcmc.chain import Chain
 from smapdask.stages.rjmcmc.default_moves import DefaultMoves
@@ -59,7 +59,7 @@ def _new_chain(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int)
     )
     moves, widest_halo = (
         PaperMoves() if paper else DefaultMoves(),
-        halo(model.boundary) + scan.corrections.halo,
+        finishing_halo(model) + scan.corrections.halo,
     )
     chain = Chain(runner, replace(codes, spacing=image.spacing), scales, moves, seed, widest_halo)
     if paper:
