@@ -1,0 +1,136 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import tifffile
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from smapdask import InputError
+from smapdask.runtime.cluster import connect, worker_memory, worker_threads
+from smapdask.runtime.cluster_file import ClusterFile
+from smapdask.runtime.cluster_jobs import Launch, QueueJob, shell_path
+from smapdask.runtime.progress import Progress
+
+from helpers import command, easy_scan, labels_of
+
+CONFIGS = Path(__file__).parents[1] / "cluster-configs"
+SLURM = "jobqueue:\n  slurm:\n    cores: 2\n    memory: 2 GB\n"
+ONE_WORKER = "local: {cores: 1}"
+
+
+def written(folder, text):
+    (folder / "cluster.yaml").write_text(text)
+    return folder / "cluster.yaml"
+
+
+def test_the_local_example_gives_the_same_labels(tmp_path):
+    image, _ = easy_scan(noise=40)
+    tifffile.imwrite(tmp_path / "scan.tif", image)
+    options = "--classes", 2, "--chunks", 24, "--cluster", CONFIGS / "local.yaml"
+    done = command("segment", "scan.tif", "out.zarr", *options, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "distributed" not in done.stderr
+    assert (zarr.open_array(tmp_path / "out.zarr/0")[:] == labels_of(image, 2)).all()
+
+
+def test_a_local_cluster_is_private_and_ends_with_the_run(tmp_path):
+    me = psutil.Process()
+    before = {*me.children(recursive=True)}, {each.laddr for each in me.net_connections()}
+    file = written(tmp_path, "local: {cores: 2, processes: 1, memory: 3 GB}")
+    with connect(None, file, Progress()) as client:
+        assert (worker_threads(client, None), worker_memory(client)) == (2, 15 * 10**8)
+        started = {*me.children(recursive=True)} - before[0]
+        sockets = [each for process in (me, *started) for each in process.net_connections()]
+        ports = {each.laddr for each in sockets if each.status == "LISTEN"} - before[1]
+        assert {port.ip for port in ports} == {"127.0.0.1"}
+        address = client.scheduler.address
+        keys = Path(client.security.tls_client_key).parent
+        assert address.startswith("tls://")
+        assert keys.stat().st_mode & 0o077 == 0
+    assert not keys.exists()
+    assert not [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_sigterm_stops_the_workers(tmp_path):
+    tifffile.imwrite(tmp_path / "scan.tif", easy_scan()[0])
+    line = [sys.executable, "-m", "smapdask", "segment", "scan.tif", "out.zarr"]
+    line += ["--cluster", written(tmp_path, ONE_WORKER)]
+    with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
+        workers = []
+        while len(workers) < 2 and run.poll() is None:
+            workers = psutil.Process(run.pid).children(recursive=True)
+            psutil.cpu_percent(0.05)
+        run.send_signal(signal.SIGTERM)
+        assert run.communicate()[1].strip() == "smapdask: interrupted"
+    assert run.returncode == 130
+    assert not [p for p in workers if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_workers_that_cannot_start_are_an_error_with_their_last_words(tmp_path):
+    file = written(tmp_path, "local: {cores: 1, local-directory: /dev/null/x}")
+    with (
+        pytest.raises(InputError, match=r"before joining.*/dev/null"),
+        connect(None, file, Progress()),
+    ):
+        pass
+
+
+@pytest.mark.parametrize("kind", ["local", "ssh", "slurm", "pbs"])
+def test_the_examples_load(kind):
+    assert ClusterFile.load(CONFIGS / f"{kind}.yaml").kind == kind
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SLURM + "    waltime: 1", "line 5: jobqueue.slurm.waltime .* did you mean walltime"),
+        (SLURM + "    cores: 4", "cores is given twice, first on line 3"),
+        (SLURM + "    queue: a; rm x", "queue must be one word"),
+        (SLURM + '    account: "a\\nrm x"', "account must be one line"),
+        (SLURM + "    processes: 3", "processes must divide the 2 cores"),
+        (SLURM + "    jobs: 0", "jobs must be from 1"),
+        (SLURM + "local: {cores: 1}", "describes local and slurm"),
+        ("jobqueue: {slurm: {cores: 2}}", "jobqueue.slurm needs the key memory"),
+        ("jobqueue:\n  slurm:\n", "jobqueue is empty"),
+        ("ssh:\n", "describes no cluster"),
+        ("local: {memory: 16}", "local.memory must be a size with its unit"),
+        ("local: {scheduler-options: {host: 0.0.0.0}}", "host is not a known key"),
+        ("local: {scheduler-options: {dashboard_address: '0.0.0.0:1'}}", "no password"),
+        ("ssh: {hosts: [-oProxyCommand=x]}", "ssh.hosts must be one word"),
+        ("distributed: {comm: {tls: {ca-file: ca.pem}}}", "not distributed.comm.tls.scheduler"),
+    ],
+)
+def test_mistakes_name_the_key(text, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        ClusterFile.load(written(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("kind", "limit"), [("slurm", "-t 12:00:00"), ("pbs", "walltime=12:00:00")]
+)
+def test_a_job_script_passes_text_on_as_text(kind, limit, tmp_path):
+    folder = tmp_path / "é $(touch run) 'a'; b"
+    folder.mkdir()
+    (folder / "python").write_text('#!/bin/sh\nprintf "%s\\n" "$DASK_CONFIG" "$@"')
+    (folder / "python").chmod(0o755)
+    text = SLURM.replace("slurm", kind) + f"    walltime: 12:00:00\n    python: {folder}/python\n"
+    file = ClusterFile.load(written(tmp_path, text + "    local-directory: $NODE/a `b`"))
+    script = QueueJob(Launch(file, "tls://127.0.0.1:1", folder / "c", folder), "n").job.job_script()
+    assert limit in script
+    run = {"cwd": tmp_path, "env": os.environ | {"NODE": "/x y"}, "text": True}
+    words = subprocess.check_output(["bash", "-c", script], **run).splitlines()
+    assert words[0] == str(folder / "c")
+    assert words[words.index("--local-directory") + 1] == "/x y/a `b`"
+    assert not (tmp_path / "run").exists()
+
+
+@given(st.text("a '\"`\\;&|<>*?(){}#!é\n", min_size=1))
+def test_a_path_is_one_word_for_the_shell(text):
+    line = f"printf %s {shell_path(text)}"
+    assert subprocess.check_output(["sh", "-c", line], text=True) == text
