@@ -7,8 +7,12 @@ import numpy as np
 
 from smapdask.errors import InputError
 from smapdask.model import Model
+from smapdask.report.contents import Exhibits
 from smapdask.result import Result
 from smapdask.stages.count import Count
+from smapdask.stages.interfaces import interface_areas
+from smapdask.stages.intervals import fraction_intervals
+from smapdask.stages.pictures import assemble_pictures
 from smapdask.stages.rjmcmc.chain import Trace
 from smapdask.stages.scan import FLAWS, Scan
 from smapdask.stages.statistics import ClassStatistics
@@ -50,11 +54,19 @@ def conclude(
     )
     means, spreads = statistics.moments(model.grey_scales)
     flaws = {f"{name}_voxels": int(n) for name, n in zip(FLAWS, statistics.flaws, strict=True)}
+    measured, level = statistics.measurements, image.level
+    assert measured, "only trials go unmeasured"
+    pictures = assemble_pictures(level, measured.pictures)
     return Result(
         volume=labels,
         probability_volume=rest[0] if rest else None,
         model=model,
         counts=counts,
+        intervals=fraction_intervals(
+            model, level, counts[1:], measured.crossings, (means, spreads), unfit
+        ),
+        interfaces=interface_areas(measured.crossings, level),
+        profiles=measured.profiles,
         means=means,
         spreads=spreads,
         unfit=unfit,
@@ -63,4 +75,6 @@ def conclude(
         class_count=notes.count.as_json() if notes.count else None,
         traces=[trace.as_json() for trace in notes.traces],
         warnings=warnings,
+        recipe=recipe,
+        exhibits=Exhibits(pictures, statistics.histograms[:, 1:], scan.corrections.uneven),
     )

@@ -1,13 +1,17 @@
 """What a segmentation gives back."""
 
+import itertools
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from smapdask.io.layout import MODEL, PROBABILITIES, SUMMARY, TRACES
+from smapdask.io.layout import MODEL, PROBABILITIES, REPORT, SUMMARY, TRACES
 from smapdask.model import Model
+from smapdask.report.contents import Contents, Exhibits
+from smapdask.stages.interfaces import voxel_measure
 from smapdask.volume import Volume
 
 if TYPE_CHECKING:
@@ -23,6 +27,9 @@ class Result:
     probability_volume: Each class's probability, if they were asked for.
     model: What gave them; pass it as `model` to label another scan alike.
     counts: Voxels with each label 0..K.
+    intervals: (class, low or high) for the fractions.
+    interfaces: The area (class, class) between two classes, in the voxel size's unit.
+    profiles: The voxels (z, class) in each slice.
     means: Mean value (class, channel) of each class's voxels; NaN if it has none.
     spreads: Their standard deviation.
     unfit: The share of the valid voxels that are far from every class.
@@ -31,6 +38,8 @@ class Result:
     class_count: The evidence for the number of classes, if it was inferred.
     traces: For each chain of the sampler: k, the class parameters and the acceptance rates.
     warnings: What a reader of the fractions should know.
+    recipe: The input, and each option that decided the labels and was not the default.
+    exhibits: What else the report shows.
     path: The OME-Zarr folder, if one was written.
     """
 
@@ -38,6 +47,9 @@ class Result:
     probability_volume: Volume | None
     model: Model
     counts: np.ndarray
+    intervals: np.ndarray
+    interfaces: np.ndarray
+    profiles: np.ndarray
     means: np.ndarray
     spreads: np.ndarray
     unfit: float
@@ -46,6 +58,8 @@ class Result:
     class_count: dict[str, Any] | None
     traces: list[dict[str, Any]]
     warnings: list[str]
+    recipe: dict[str, Any]
+    exhibits: Exhibits
     path: Path | None = None
 
     @property
@@ -72,18 +86,34 @@ class Result:
         """Each class's share of the valid voxels."""
         return (self.counts[1:] / self.counts[1:].sum()).tolist()
 
+    @property
+    def volumes(self) -> list[float]:
+        """In the voxel size's unit. Those of a 2D image are areas, and its interfaces lengths."""
+        return (self.counts[1:] * voxel_measure(self.volume.level)).tolist()
+
     def summary(self) -> dict[str, Any]:
         """Plain values for JSON."""
+        areas, valid = self.interfaces.tolist(), sum(self.volumes)
+        interfaces = [
+            {"classes": [a + 1, b + 1], "area": areas[a][b], "area_per_volume": areas[a][b] / valid}
+            for a, b in itertools.combinations(range(self.classes), 2)
+        ]
         return {
             "version": SUMMARY_VERSION,
+            "smapdask": import_module("smapdask").__version__,
+            "recipe": self.recipe,
             "shape": self.volume.shape,
             "spacing": self.volume.spacing,
             "unit": self.volume.unit,
             "classes": self.classes,
             "names": self.names,
             "fractions": self.fractions,
+            "intervals": self.intervals.tolist(),
             "voxels": self.counts[1:].tolist(),
             "excluded_voxels": int(self.counts[0]),
+            "volumes": self.volumes,
+            "surfaces": self.interfaces.sum(axis=1).tolist(),
+            "interfaces": interfaces,
             "means": _or_null(self.means),
             "spreads": _or_null(self.spreads),
             "unfit": self.unfit,
@@ -95,12 +125,30 @@ class Result:
         }
 
     def files(self) -> dict[str, str]:
-        names = {"labels": "0", "model": MODEL, "report": SUMMARY}
+        names = {"labels": "0", "model": MODEL, "summary": SUMMARY, "report": REPORT}
         if self.probability_volume:
             names["probabilities"] = f"{PROBABILITIES}/0"
         if self.traces:
             names["traces"] = TRACES
         return {key: str(self.path / name) for key, name in names.items()} if self.path else {}
+
+    def contents(self) -> Contents:
+        """All that the tables and the report need."""
+        level = self.volume.level
+        return Contents(
+            self.summary(), level, self.model, self.profiles, self.traces, self.exhibits
+        )
+
+    def report(self) -> str:
+        """The HTML report, also for a result without an `output`."""
+        from smapdask.report.page import report_page
+
+        return report_page(self.contents())
+
+    def _repr_html_(self) -> str:
+        from smapdask.report.page import notebook_fragment
+
+        return notebook_fragment(self.contents())
 
     def __repr__(self) -> str:
         fractions = ", ".join(f"{fraction:.2%}" for fraction in self.fractions)

@@ -1,6 +1,7 @@
 """The last work on a block, for either engine: the boundary stage, scribbles and statistics."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from smapdask.kernels.costs import Evidence
 from smapdask.kernels.lattice import Lattice
 from smapdask.model import Model
 from smapdask.stages.boundary.apply import Planes, halo, refine_block
+from smapdask.stages.measurements import Measurements, count_labels
+from smapdask.stages.pictures import cut_pictures
 from smapdask.stages.scan import Block, Scan
 from smapdask.stages.statistics import ClassStatistics, measure_classes
 
@@ -54,12 +57,18 @@ class Finish:
             chances = (labels == np.arange(1, model.classes + 1)[:, None, None, None]).astype(
                 np.float32
             )
-        if scribbles is not None:
-            marked = (scribbles > 0) & (labels != 0)
+        count = partial(count_labels, lattice, origin, core, self.level.shape, model.classes)
+        # Interfaces come before the scribbles, since a block has only those of its core.
+        counted = count() if self.measured else None
+        if scribbles is not None and (marked := (scribbles > 0) & (labels != 0)).any():
             labels[marked] = scribbles[marked]
+            counted = counted and (counted[0], count()[1])
             if chances is not None:
                 chances[:, marked] = np.eye(model.classes)[:, labels[marked] - 1]
         statistics = measure_classes(
             codes, lattice, origin, core, self.level.shape, model.classes, model.grey_scales
         )
+        if counted:
+            pictures = cut_pictures(model, self.level, core, codes[:, *core.slices(origin)], labels)
+            statistics = replace(statistics, measurements=Measurements(*counted, pictures))
         return [labels] if chances is None else [labels, chances], replace(statistics, flaws=flaws)

@@ -13,6 +13,7 @@ from smapdask.kernels.jit import plain
 from smapdask.kernels.lattice import Lattice
 from smapdask.model import GreyScale, Mixture, Model, decoded
 from smapdask.stages.likelihood import components
+from smapdask.stages.measurements import Measurements
 from smapdask.stages.mixtures import MOST_COMPONENTS, MOST_SAMPLES, fit_mixture
 from smapdask.stages.sites import SiteValues, sparse_sites
 
@@ -28,15 +29,20 @@ class ClassStatistics:
     joint: The label, then a code for each channel, at sparse sites. A joint
         histogram of several channels would be too large; with one channel this is empty.
     flaws: Counts of the voxels with each of `scan.FLAWS`.
+    measurements: Of final labels only.
     """
 
     histograms: np.ndarray
     joint: SiteValues
     flaws: np.ndarray = field(default_factory=lambda: np.zeros(1, int))
+    measurements: Measurements | None = None
 
     def __add__(self, other: "ClassStatistics") -> "ClassStatistics":
         return ClassStatistics(
-            self.histograms + other.histograms, self.joint + other.joint, self.flaws + other.flaws
+            self.histograms + other.histograms,
+            self.joint + other.joint,
+            self.flaws + other.flaws,
+            self.measurements and other.measurements and self.measurements + other.measurements,
         )
 
     @property

@@ -1,0 +1,45 @@
+"""Prints what the measurements and the documents cost, in CPU time."""
+
+import pickle
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+import smapdask
+from smapdask.documents import write_documents
+from smapdask.geometry import Box
+from smapdask.kernels.lattice import Lattice
+from smapdask.stages.measurements import count_labels
+
+import phantoms
+
+EDGE = 256
+
+
+def seconds(function, *arguments):
+    return min(timeit.repeat(lambda: function(*arguments), timer=time.thread_time, number=1))
+
+
+def main():
+    random, shape = np.random.default_rng(0), (EDGE,) * 3
+    for classes in (2, 3, 4, 8):
+        labels = Lattice.of(np.tile(phantoms.regions(random, (64,) * 3, classes, 4) + 1, (4,) * 3))
+        took = seconds(count_labels, labels, (0, 0, 0), Box.whole(shape), shape, classes)
+        print(f"Interfaces and profiles, {classes} classes: {1e9 * took / EDGE**3:.2f} ns a voxel")
+
+    # No size has larger pictures than this.
+    image = np.tile(phantoms.make("blobs", (88,) * 3)[0], (4,) * 3)
+    result = smapdask.segment(image, 4, preset="paper")
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.thread_time()
+        write_documents(result, Path(folder))
+        print(f"Documents: {time.thread_time() - started:.2f} s")
+        print(f"Report: {Path(folder, 'report.html').stat().st_size / 1e6:.1f} MB")
+    print(f"Pictures: {len(pickle.dumps(result.exhibits.pictures)) / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()

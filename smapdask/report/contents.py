@@ -1,0 +1,47 @@
+"""What the tables and the report are made from. None of it grows with the volume but `profiles`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from smapdask.geometry import Level
+from smapdask.model import Model
+from smapdask.stages.corrections.uneven import Uneven
+from smapdask.stages.pictures import Picture
+
+
+@dataclass(frozen=True, eq=False)
+class Exhibits:
+    """Attributes:
+    pictures: A few planes along each axis.
+    histograms: Counts (channel, class, grey code).
+    uneven: The shading and drift that were taken out, if any.
+    """
+
+    pictures: list[Picture]
+    histograms: np.ndarray
+    uneven: Uneven | None
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """`Result` says what each is."""
+
+    summary: dict[str, Any]
+    level: Level
+    model: Model
+    profiles: np.ndarray
+    traces: list[dict[str, Any]]
+    exhibits: Exhibits
+
+    @property
+    def slice_fractions(self) -> np.ndarray:
+        """(z, class); NaN for a slice without valid voxels."""
+        with np.errstate(invalid="ignore"):
+            return self.profiles / self.profiles.sum(axis=1, keepdims=True)
+
+    @property
+    def has_jumped(self) -> bool:
+        """Whether a chain split or merged classes."""
+        return any(len(set(trace["k"])) > 1 for trace in self.traces)
