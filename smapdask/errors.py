@@ -1,4 +1,4 @@
-"""Errors that the user can put right."""
+"""Errors that the user can put right, and one that a run can."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +8,22 @@ class InputError(ValueError):
     """Wrong usage or input. The message is one line that names the cause."""
 
 
+class LostWork(OSError):
+    """Something that this run, or the one that it resumes, had stored is gone or damaged."""
+
+
 @contextmanager
 def reading(path: object) -> Iterator[None]:
     """Name the file when a library fails on it. Decoders raise every kind of exception."""
     try:
         yield
-    except InputError:
+    except (InputError, LostWork, MemoryError):
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise InputError(f"cannot read {path}: {cause.splitlines()[0]}") from error
+
+
+def size_text(count: float) -> str:
+    power = min(max(len(f"{count * 1.0005:.0f}") - 1, 3) // 3, 4)
+    return f"{count / 1000**power:.3g} {' kMGT'[power]}B"

@@ -1,8 +1,9 @@
 """The order of the stages: from an opened scan to its labels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from smapdask.conclusion import Notes, conclude
 from smapdask.geometry import Triple
@@ -13,12 +14,13 @@ from smapdask.runtime.runner import Runner
 from smapdask.stages.calibrate import Calibrated, calibrate
 from smapdask.stages.count import infer_count
 from smapdask.stages.first_model import first_model, start_thetas
+from smapdask.stages.ingest import ingest
 from smapdask.stages.prepare import Preparation
-from smapdask.stages.refine import Expectation, refine
+from smapdask.stages.refine import refine
 from smapdask.stages.rjmcmc.marginals import label_by_marginals
 from smapdask.stages.rjmcmc.whole_volume import chain_from_model, chain_with_jumps
 from smapdask.stages.samples import EncodedSample
-from smapdask.stages.scan import Scan
+from smapdask.stages.scan import Corrections, Scan
 from smapdask.stages.scribbles import locate_scribbles
 from smapdask.stages.smap import deepest_pyramid, finest_grid
 from smapdask.volume import Volume
@@ -29,38 +31,63 @@ MOST_PASSES = 6
 CreateOutputs = Callable[[int, Triple], list[Volume]]
 
 
-@dataclass
-class Job:
-    runner: Runner
+@dataclass(frozen=True)
+class Request:
+    """Attributes:
+    cylinder: Whether to fit a mask.
+    recipe: The inputs' names, and the options that decide the result.
+    """
+
     scan: Scan
     options: Options
-    create_outputs: CreateOutputs
+    saved: Model | None
+    cylinder: bool
     recipe: dict[str, Any]
-    expectation: Expectation | None = None
-    notes: Notes = field(default_factory=Notes)
 
-    def run(self, saved: Model | None, cylinder: bool) -> Result:
-        options = self.options
-        classes = saved.classes if saved else options.classes
-        sample, classes = self._prepare(classes, saved, cylinder)
-        model, self.expectation = Calibrated(saved) if saved else self._fit(sample, classes)
+    @property
+    def sources(self) -> list[Path]:
+        return [path for read in self.scan.reads() for path in read.volume.sources]
+
+
+class Fitted(NamedTuple):
+    """All that is learned from the sample."""
+
+    corrections: Corrections
+    cylinder: Volume | None
+    calibrated: Calibrated
+    notes: Notes
+
+
+class Job:
+    def __init__(self, runner: Runner, request: Request, create_outputs: CreateOutputs) -> None:
+        self.runner, self.request, self.create_outputs = runner, request, create_outputs
+        self.scan, self.options, self.recipe = request.scan, request.options, request.recipe
+        self.notes = Notes()
+
+    def run(self) -> Result:
+        runner, scan, options = self.runner, self.scan, self.options
+        mask, scribbles = (each and ingest(runner, each) for each in (scan.mask, scan.scribbles))
+        self.scan = scan = Scan(ingest(runner, scan.image), mask, scribbles)
+        corrections, cylinder, calibrated, self.notes = runner.checkpoint.remembered(self._study)
+        self.scan = replace(scan, corrections=corrections, mask=cylinder or mask)
+        model, self.expectation = calibrated
         model = replace(model, names=options.names or model.names)
         label = self._label_by_smap if options.method == "smap" else self._label_by_sampling
-        return label(model, refit=saved is None)
+        return label(model, refit=self.request.saved is None)
 
-    def _prepare(
-        self, classes: int | None, saved: Model | None, cylinder: bool
-    ) -> tuple[EncodedSample, int | None]:
+    def _study(self) -> Fitted:
+        runner, classes, saved = self.runner, self.options.classes, self.request.saved
         preparation = Preparation(
-            self.runner, self.scan, self.options, classes, saved, findings=self.notes.findings
+            runner, self.scan, self.options, classes, saved, findings=self.notes.findings
         )
         if self.scan.scribbles:
-            found = locate_scribbles(self.runner, self.scan.scribbles, classes)
+            found = locate_scribbles(runner, self.scan.scribbles, classes)
             preparation.classes, preparation.extra_boxes = found
-        with self.runner.progress.step("Examining a sample"):
-            sample = preparation.run(cylinder)
-        self.scan = preparation.scan
-        return sample, preparation.classes
+        with runner.progress.step("Examining a sample"):
+            sample = preparation.run(self.request.cylinder)
+        calibrated = Calibrated(saved) if saved else self._fit(sample, preparation.classes)
+        cylinder = preparation.scan.mask if self.request.cylinder else None
+        return Fitted(preparation.scan.corrections, cylinder, calibrated, self.notes)
 
     def _fit(self, sample: EncodedSample, classes: int | None) -> Calibrated:
         options, progress = self.options, self.runner.progress

@@ -155,7 +155,7 @@ class Model:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Model":
         try:
-            stored = json.loads(Path(path).read_bytes())
+            stored = json.loads((path if hasattr(path, "read_bytes") else Path(path)).read_bytes())
             if stored["format"] != FORMAT:
                 raise ValueError(f"its format is {stored['format']!r}")
             if stored["version"] > VERSION:

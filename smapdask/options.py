@@ -1,6 +1,7 @@
 """Every option and its default, shared by the command and the API."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, fields
 from typing import Any
 
 from smapdask.errors import InputError
@@ -9,6 +10,8 @@ from smapdask.read_options import ReadOptions
 METHODS = ("smap", "rjmcmc")
 PRESETS = ("default", "paper")
 MOST_CLASSES = 32
+RUNNING = ("chunks", "workers", "memory", "scheduler", "cluster", "scratch", "overwrite")
+SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ class Options(ReadOptions):
             raise InputError("--whole-chain needs --method rjmcmc, and finds --classes itself")
         if self.probabilities and self.method == "smap" and self.paper:
             raise InputError("SMAP as published has no probabilities: leave out --preset paper")
+        if self.memory is not None:
+            object.__setattr__(self, "memory", _bytes(self.memory))
+        for name in ("cluster", "scratch"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, str(getattr(self, name)))
         if self.names is not None:
             self._take_names(self.names)
 
@@ -55,6 +63,15 @@ class Options(ReadOptions):
     @property
     def jumps_on_whole_volume(self) -> bool:
         return self.whole_chain or (self.paper and self.method == "rjmcmc" and not self.classes)
+
+    def deciding(self) -> dict[str, Any]:
+        """Those that the result depends on, and that are not at their defaults."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {
+            name: value
+            for name, value in values.items()
+            if name not in RUNNING and value != getattr(Options, name)
+        }
 
     def _take_names(self, given: Any) -> None:
         names = tuple(
@@ -68,3 +85,12 @@ class Options(ReadOptions):
             )
         object.__setattr__(self, "names", names)
         object.__setattr__(self, "classes", len(names))
+
+
+def _bytes(size: Any) -> int:
+    is_number = isinstance(size, int | float) and not isinstance(size, bool)
+    match = SIZE.fullmatch(f"{size:.0f}" if is_number else str(size).strip())
+    if not match or not (match[2] or float(match[1]) >= 1e6) or not float(match[1]):
+        raise InputError(f"memory must be a size with its unit, such as 2GB, not {size!r}")
+    power = " kmgt".index((match[2] or " ").lower())
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)

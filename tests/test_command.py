@@ -1,10 +1,8 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -137,19 +135,6 @@ def test_two_runs_cannot_share_an_output(scan, tmp_path):
     with FileLock(tmp_path / "out.zarr.partial" / "lock"):
         done = command("segment", "scan.tif", "out.zarr", "--classes", 2)
     assert (done.returncode, done.stderr) == (2, "smapdask: another run is writing out.zarr\n")
-
-
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_a_stopped_run_leaves_no_result_and_does_not_block_the_next(scan, tmp_path, sent, status):
-    line = [sys.executable, "-m", "smapdask", "segment", "scan.tif", "out.zarr", "--classes", "2"]
-    with subprocess.Popen([*line, "--chunks", "8"], stderr=subprocess.PIPE, text=True) as run:
-        while run.poll() is None and not (tmp_path / "out.zarr.partial/result/0").exists():
-            time.sleep(0.01)
-        run.send_signal(sent)
-        assert "Traceback" not in run.communicate()[1]
-    assert run.returncode == status
-    assert not (tmp_path / "out.zarr").exists()
-    assert main(line[3:]) == 0
 
 
 @needs_shared

@@ -9,7 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import smapdask
-from smapdask.runtime import runner, scratch
+from smapdask.runtime import runner
 
 import phantoms
 from helpers import command, easy_scan, labels_of
@@ -36,10 +36,9 @@ def test_on_threads(case, chunks, workers):
 
 def test_in_small_windows_and_scratch_zarr(case, monkeypatch, tmp_path):
     monkeypatch.setattr(runner, "MOST_WINDOW_BLOCKS", 4)
-    monkeypatch.setattr(scratch, "IN_MEMORY_BYTES", 0)
     image, expected = case
     stored = zarr.create_array(tmp_path / "scan.zarr", data=image, chunks=(20, 50, 30))
-    assert (labels_of(stored, 4, chunks=32, workers=2) == expected).all()
+    assert (labels_of(stored, 4, chunks=32, workers=2, output=tmp_path / "out") == expected).all()
 
 
 def test_from_a_dask_array(case):
@@ -53,7 +52,7 @@ def test_on_an_active_client(case, cluster):
         before = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
         found = smapdask.segment(image, 4, chunks=32).labels
         after = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-        assert after > before + 20
+        assert after > before + 8
         assert (found.compute() == expected).all()
         assert (labels_of(da.from_array(image, 40), 4) == expected).all()
 

@@ -4,16 +4,20 @@ import math
 from json import dumps
 from typing import Any
 
-from rich import filesize
-
-import smapdask
-from smapdask.cli import display
+from smapdask.cli.display import numbers
+from smapdask.errors import size_text
+from smapdask.io.scan_files import open_scan
 from smapdask.options import Options
+from smapdask.plan import make_plan
+from smapdask.runtime.cluster import worker_threads
+from smapdask.stages.scan import Scan
 
 
-def main(input: str, json: bool, **overrides: Any) -> None:
-    Options(**overrides)
-    volume = smapdask.open_volume(input, **overrides)
+def main(input: str, json: bool, mask: str | None, scribbles: str | None, **given: Any) -> None:
+    given.pop("model")
+    options = Options(**given)
+    scan = Scan(*open_scan(input, None if mask == "cylinder" else mask, scribbles, options))
+    volume, plan = scan.image, make_plan(scan, options, worker_threads(None, options.workers))
     facts = {
         "shape": volume.shape,
         "channels": volume.channels,
@@ -21,17 +25,22 @@ def main(input: str, json: bool, **overrides: Any) -> None:
         "spacing": volume.spacing,
         "unit": volume.unit,
         "bytes": math.prod(volume.shape) * volume.voxel_bytes,
+        "memory_bytes": plan.memory_bytes,
+        "scratch_bytes": plan.scratch_bytes,
+        "workers": plan.threads,
     }
-    if json:
-        print(dumps(facts))
-    else:
-        _print(facts)
+    print(dumps(facts) if json else _text(facts))
 
 
-def _print(facts: dict[str, Any]) -> None:
-    spacing = facts["spacing"] and display.numbers(facts["spacing"], " x ")
-    print(f"Shape (z, y, x)  {' x '.join(map(str, facts['shape']))}")
-    print(f"Channels         {facts['channels']}")
-    print(f"Type             {facts['dtype']}")
-    print(f"Voxel size       {spacing or 'unknown'} {facts['unit'] or ''}")
-    print(f"Uncompressed     {filesize.decimal(facts['bytes'])}")
+def _text(facts: dict[str, Any]) -> str:
+    spacing = facts["spacing"] and f"{numbers(facts['spacing'], ' x ')} {facts['unit'] or ''}"
+    rows = {
+        "Shape (z, y, x)": " x ".join(map(str, facts["shape"])),
+        "Channels": facts["channels"],
+        "Type": facts["dtype"],
+        "Voxel size": spacing or "unknown",
+        "Uncompressed": size_text(facts["bytes"]),
+        "Memory": f"at most {size_text(facts['memory_bytes'])}, with --workers {facts['workers']}",
+        "Scratch disk": f"about {size_text(facts['scratch_bytes'])}",
+    }
+    return "\n".join(f"{name:17}{value}" for name, value in rows.items())

@@ -29,15 +29,28 @@ def build_parser() -> Parser:
     demo = command("demo", "make a volume, segment it out of core, and print the error")
     demo.add_argument("folder", nargs="?", default="smapdask-demo", metavar="DIR")
 
-    inspect = command("inspect", "say what a file holds")
+    inspect = command("inspect", "say what a file holds, and the memory and disk that a run needs")
     segment = command("segment", "label each voxel with its phase")
     for reader in (inspect, segment):
         add_read_arguments(reader)
         reader.add_argument("--json", action="store_true", help="print one JSON object")
-
-    segment.add_argument("output", metavar="OUTPUT", help="the OME-Zarr folder to write")
+        _add_job_arguments(reader)
+    segment.add_argument("output", metavar="OUTPUT", help="an OME-Zarr folder, *.tif or *.nii.gz")
     segment.add_argument("--overwrite", action="store_true", help="replace an earlier result")
-    add = segment.add_argument_group("phases").add_argument
+
+    verify = command("verify", "exit 0 only if a result is complete and undamaged")
+    verify.add_argument("output", metavar="OUTPUT")
+    verify.add_argument("--json", action="store_true", help="print one JSON object")
+
+    run = command("run", "segment every new scan; safe to start again at any time")
+    run.add_argument("pipeline", metavar="PIPELINE.yaml")
+    run.add_argument("--dry-run", action="store_true", help="say what would be done")
+    run.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def _add_job_arguments(parser: Parser) -> None:
+    add = parser.add_argument_group("phases").add_argument
     add("--classes", type=int, metavar="K", help="number of phases; default: inferred")
     add("--mask", metavar="FILE|cylinder", help="voxels to segment; non-zero includes")
     add("--scribbles", metavar="FILE", help="sparse labels 1..K that fix what each class is")
@@ -48,19 +61,13 @@ def build_parser() -> Parser:
     add("--whole-chain", action="store_true", help="rjmcmc: split and merge on the whole volume")
     add("--probabilities", action="store_true", help="also write the probability of each class")
     add("--seed", type=int, default=Options.seed, metavar="N", help="default: %(default)s")
-    add = segment.add_argument_group("running (the labels do not depend on these)").add_argument
-    add("--chunks", type=int, metavar="N", help="edge of a block, in voxels")
+    add = parser.add_argument_group("running (the labels do not depend on these)").add_argument
+    add("--chunks", type=int, metavar="N", help="longest edge of a block, in voxels")
     add("--workers", type=int, metavar="N", help="threads; default: one a core")
     add("--memory", metavar="2GB", help="cap on the whole local run; default: what is allowed")
     add("--scratch", metavar="DIR", help="for temporary arrays; default: beside the output")
     add("--scheduler", metavar="ADDRESS", help="use a running Dask cluster")
     add("--cluster", metavar="FILE", help="start the Dask cluster that this file describes")
-
-    run = command("run", "segment every new scan; safe to start again at any time")
-    run.add_argument("pipeline", metavar="PIPELINE.yaml")
-    run.add_argument("--dry-run", action="store_true", help="say what would be done")
-    run.add_argument("--json", action="store_true", help="print one JSON object")
-    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,9 +1,14 @@
 """The Zarr arrays of a result: a pyramid of labels, and the probabilities."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from smapdask.geometry import Level, Triple
+import numpy as np
+
+from smapdask.geometry import Level, Triple, shrunk
 from smapdask.volume import Volume
 
 CHUNK_VOXELS = 128**3
@@ -23,8 +28,9 @@ def spatial_axes(image: Volume) -> str:
 
 def create_level(path: Path, shape: Triple, axes: str, block: Triple, classes: int = 0) -> Volume:
     """Labels, or probabilities for `classes`. Chunks divide `block`, which one task writes."""
-    import zarr
     from zarr.codecs import BloscCodec
+
+    from smapdask.io.own_arrays import own_array
 
     chunk = list(block)
     while math.prod(map(min, chunk, shape)) > CHUNK_VOXELS:
@@ -37,7 +43,7 @@ def create_level(path: Path, shape: Triple, axes: str, block: Triple, classes: i
         dict(zip("czyx", (1, *chunk), strict=True)),
     )
     axes = "c" + axes if classes else axes
-    array = zarr.create_array(
+    array = own_array(
         path,
         shape=tuple(sizes[axis] for axis in axes),
         chunks=tuple(min(edges[axis], sizes[axis]) for axis in axes),
@@ -47,6 +53,40 @@ def create_level(path: Path, shape: Triple, axes: str, block: Triple, classes: i
             cname="zstd", clevel=1, shuffle="shuffle" if classes else "bitshuffle"
         ),
         dimension_names=tuple(axes),
-        config={"write_empty_chunks": True},  # a missing chunk is then always a lost one
     )
     return Volume(array, axes)
+
+
+def create_two_levels(folder: Path, level: Level, axes: str, block: Triple) -> Volume:
+    fine = create_level(folder / "0", level.shape, axes, block)
+    coarse = create_level(folder / "1", level.coarser().shape, axes, shrunk(block, level.factors))
+    return Volume(TwoLevels(fine.array, coarse.array, level.factors[-len(axes) :]), axes)
+
+
+@dataclass(frozen=True)
+class TwoLevels:
+    """The finest labels. A write also fills the next level, which spares reading them back."""
+
+    fine: Any
+    coarse: Any
+    factors: tuple[int, ...]
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("shape", "dtype", "chunks", "ndim"):
+            return getattr(self.fine, name)
+        raise AttributeError(name)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return self.fine[index]
+
+    def __setitem__(self, index: tuple[slice, ...], labels: np.ndarray) -> None:
+        self.fine[index] = labels
+        spans = zip(index, self.factors, strict=True)
+        coarse = tuple(slice(span.start // f, -(-span.stop // f)) for span, f in spans)
+        self.coarse[coarse] = labels[tuple(slice(None, None, f) for f in self.factors)]
+
+
+def chunk_names(path: str, volume: Volume) -> Iterator[str]:
+    sizes = zip(volume.array.shape, volume.array.chunks, strict=True)
+    for index in np.ndindex(*(-(-size // edge) for size, edge in sizes)):
+        yield "/".join((path, "c", *map(str, index)))

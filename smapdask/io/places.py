@@ -1,16 +1,21 @@
 """Local paths and `s3://` URLs behind pathlib's interface, and whether their files changed."""
 
+import atexit
+import glob
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, cast
+from uuid import uuid4
 
 from smapdask.errors import InputError
 
 URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+UNFINISHED = ".partial"  # Zarr too writes each file under such a name first
 
 
 def place(name: str | PathLike[str]) -> Path:
@@ -70,3 +75,35 @@ def stamp(paths: Iterable[Path]) -> str:
         for file in files_under(path):
             digest.update(repr((path.name, file.name, file.size, file.version)).encode())
     return digest.hexdigest()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A reader, or a run that was killed meanwhile, finds the old file or the new one."""
+    if is_remote(path):
+        path.write_bytes(content)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(path.name + UNFINISHED)
+    unfinished.write_bytes(content)
+    unfinished.replace(path)
+
+
+def remove(path: Path) -> None:
+    """A file or a folder, if it is there."""
+    remote: Any = path
+    if is_remote(path):
+        if names := remote.fs.find(remote.path):
+            remote.fs.rm(list(map(glob.escape, names)))
+    elif path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def temporary_folder(parent: Path) -> Path:
+    """It lasts until Python exits."""
+    folder = parent.absolute() / f"smapdask-{uuid4().hex}"
+    if not is_remote(folder):
+        folder.mkdir(0o700, parents=True)
+    atexit.register(remove, folder)
+    return folder

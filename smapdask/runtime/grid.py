@@ -8,6 +8,8 @@ from functools import cached_property
 
 from smapdask.geometry import Box, Triple, compact_shape, shrunk, triple
 
+THINNEST_BLOCK = 24
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -21,28 +23,48 @@ class Grid:
     block: Triple
     thinnest: int = 1
 
-    def cuts(self, axis: int) -> list[int]:
-        size = self.shape[axis]
-        return [*range(0, max(size - self.thinnest + 1, 1), self.block[axis]), size]
+    @classmethod
+    def of_cubes(cls, shape: Triple, voxels: int, thinnest: int) -> "Grid":
+        """Blocks of about `voxels`, whose edges are powers of two."""
+        thinnest = max(thinnest, THINNEST_BLOCK)
+        shortest = 1 << (thinnest - 1).bit_length()
+        block = triple(max(edge, shortest) for edge in compact_shape(shape, voxels))
+        return cls(shape, block, thinnest)
 
     @cached_property
     def counts(self) -> Triple:
-        return triple(len(self.cuts(axis)) - 1 for axis in range(3))
+        return shrunk(triple(max(size - self.thinnest + 1, 1) for size in self.shape), self.block)
 
     def __len__(self) -> int:
         return math.prod(self.counts)
 
-    def windows(self, blocks: int) -> Iterator[list[list[int]]]:
-        """The cuts along each axis of each window of about `blocks` blocks."""
-        edges = compact_shape(self.counts, blocks)
-        cuts = [self.cuts(axis) for axis in range(3)]
-        for index in itertools.product(*map(range, shrunk(self.counts, edges))):
-            yield [
-                along[i * edge : (i + 1) * edge + 1]
-                for along, i, edge in zip(cuts, index, edges, strict=True)
-            ]
+    def cut(self, axis: int, index: int) -> int:
+        return self.shape[axis] if index == self.counts[axis] else index * self.block[axis]
 
+    def box(self, blocks: Box) -> Box:
+        """The voxels of a box of blocks."""
+        start, stop = (triple(itertools.starmap(self.cut, enumerate(end))) for end in blocks)
+        return Box(start, stop)
 
-def box_between(cuts: list[list[int]], index: Triple) -> Box:
-    spans = [along[i : i + 2] for along, i in zip(cuts, index, strict=True)]
-    return Box(triple(span[0] for span in spans), triple(span[1] for span in spans))
+    def core(self, index: Triple) -> Box:
+        return self.box(Box.at(index, (1, 1, 1)))
+
+    def most_voxels(self, halo: int) -> int:
+        """Of any block with its halo."""
+        last = self.core(triple(count - 1 for count in self.counts)).shape
+        return math.prod(
+            min(max(edge + 2 * halo, end + halo), size)
+            for edge, end, size in zip(self.block, last, self.shape, strict=True)
+        )
+
+    def windows(self, most_blocks: int) -> Iterator[Box]:
+        """Boxes of blocks, of nearly one size and as near cubes as they can be."""
+        parts = [1, 1, 1]
+        while math.prod(edges := shrunk(self.counts, triple(parts))) > most_blocks:
+            parts[edges.index(max(edges))] += 1
+        spans = (
+            itertools.pairwise([count * part // n for part in range(n + 1)])
+            for count, n in zip(self.counts, parts, strict=True)
+        )
+        for z, y, x in itertools.product(*spans):
+            yield Box((z[0], y[0], x[0]), (z[1], y[1], x[1]))

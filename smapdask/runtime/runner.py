@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from smapdask.geometry import Box, Triple, compact_shape
+from smapdask.geometry import Triple, triple
 from smapdask.runtime.blocks import BlockFunction, BlockJob, Read, Write
+from smapdask.runtime.checkpoint import Checkpoint
 from smapdask.runtime.cluster import worker_threads
-from smapdask.runtime.grid import Grid, box_between
+from smapdask.runtime.grid import Grid
 from smapdask.runtime.progress import Progress
 from smapdask.runtime.scratch import Scratch
+from smapdask.runtime.window import Deliver, Window
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -21,18 +23,20 @@ Value = TypeVar("Value")
 BLOCK_VOXELS = 256**3
 SMALLEST_BLOCK_VOXELS = 64**3  # below this a task costs more than it computes
 SHORTEST_EDGE = 16
-THINNEST_BLOCK = 24
-WINDOW_BYTES_A_WORKER = 256 << 20
+WINDOW_OVERHEAD = 1.5  # rims, and the slices that neighbours wait for
 MOST_WINDOW_BLOCKS = 512
+MOST_TASK_BLOCKS = 64  # on a cluster: what a lost worker or a stopped run has to do again
 
 
 @dataclass(frozen=True)
 class Runner:
     """Attributes:
     workers: Threads, here or in the whole cluster.
-    edge: The user's block edge, or None to choose one for each volume.
+    edge: The user's longest block edge, or None.
     client: The `distributed` client, or None for threads.
     task_bytes: The most memory that one task may hold.
+    window_bytes: And the most input that may wait for it.
+    fewest_blocks: Small volumes are cut until they have this many; by default one a worker.
     """
 
     workers: int = 1
@@ -40,26 +44,33 @@ class Runner:
     client: Any = None
     scratch: Scratch = field(default_factory=Scratch)
     progress: Progress = field(default_factory=Progress)
-    task_bytes: int = 256 << 20
+    task_bytes: int = 1 << 30
+    window_bytes: int = 1 << 30
+    fewest_blocks: int = 0
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
     def on_threads(self) -> "Runner":
         """For data that only this process can reach."""
         return replace(self, client=None, workers=min(self.workers, worker_threads(None, None)))
 
-    def grid(self, shape: Triple, thinnest: int = 1, voxel_bytes: int = 1) -> Grid:
-        """Blocks with even edges, each at least `thinnest` voxels thick where it is cut."""
+    def grid(self, shape: Triple, thinnest: int = 1, voxel_bytes: float = 4) -> Grid:
+        """Blocks with even edges, each at least `thinnest` voxels thick where it is cut.
+
+        A task holds `voxel_bytes` for each voxel of its block, and of a halo half that thick.
+        """
+
+        def fits(grid: Grid) -> bool:
+            return grid.most_voxels(-(-thinnest // 2)) * voxel_bytes <= self.task_bytes
+
         if self.edge:
             edge = 2 * math.ceil(max(self.edge, thinnest, SHORTEST_EDGE) / 2)
-            return Grid(shape, (edge, edge, edge), thinnest)
-        thinnest = max(thinnest, THINNEST_BLOCK)
-        voxels = BLOCK_VOXELS // math.ceil(voxel_bytes / 4)
+            if fits(grid := Grid(shape, (edge, edge, edge), thinnest)):
+                return grid
+        voxels = BLOCK_VOXELS
         while True:
-            z, y, x = (
-                max(edge, 32, 1 << (thinnest - 1).bit_length())
-                for edge in compact_shape(shape, voxels)
-            )
-            grid = Grid(shape, (z, y, x), thinnest)
-            if len(grid) >= self.workers or voxels <= SMALLEST_BLOCK_VOXELS:
+            grid = Grid.of_cubes(shape, voxels, thinnest)
+            is_shared = len(grid) >= (self.fewest_blocks or self.workers)
+            if voxels <= 32**3 or (fits(grid) and (is_shared or voxels <= SMALLEST_BLOCK_VOXELS)):
                 return grid
             voxels //= 2
 
@@ -77,15 +88,23 @@ class Runner:
         A pass without a description shows no progress of its own. `in_order` runs one block at a
         time in this process, x fastest, for a source that can only be read from start to end.
         """
-        total = None
-        progress = self.progress if description else Progress()
-        with progress.step(description or "", len(grid)) as advance:
-            job = BlockJob(function, reads, writes)
-            cuts = [grid.cuts(axis) for axis in range(3)]
-            ordered = (job.run(box_between(cuts, index)) for index in np.ndindex(grid.counts))
-            for summary in ordered if in_order else self._summaries(job, grid, advance):
-                total = summary if total is None else total + summary
-        return total
+        job, progress = BlockJob(function, reads, writes), self.progress if description else None
+        with self.checkpoint.tally(grid) as tally:
+            remaining = len(grid) - int(tally.done.sum())
+            with (progress or Progress()).step(description or "", remaining) as advance:
+
+                def deliver(blocks: Sequence[Triple], summary: Any) -> None:
+                    tally.add(blocks, summary)
+                    for _ in blocks:
+                        advance()
+
+                if in_order or (len(grid) == 1 and not self.client):
+                    for index in map(triple, np.argwhere(~tally.done)):
+                        deliver([index], job.run(grid.core(index)))
+                elif remaining:
+                    compute = self._on_cluster if self.client else self._on_threads
+                    compute(self._windows(job, grid, tally.done), deliver)
+        return tally.total
 
     def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
         """Small jobs that need no halo."""
@@ -94,47 +113,56 @@ class Runner:
         with ThreadPoolExecutor(self.workers) as pool:
             return list(pool.map(function, items))
 
-    def _summaries(self, job: BlockJob, grid: Grid, advance: Callable[[], None]) -> Iterator[Any]:
-        if len(grid) == 1 and not self.client:
-            yield job.run(Box.whole(grid.shape))
-            advance()
-            return
-        # One graph over a whole volume holds memory in proportion to it; a window does not.
-        block_bytes = sum(
-            read.volume.voxel_bytes * math.prod(grid.block) // math.prod(read.factors)
-            for read in job.reads
+    def _windows(self, job: BlockJob, grid: Grid, done: np.ndarray) -> Iterator[Window]:
+        """One graph over a whole volume holds memory in proportion to it; a window does not."""
+        block_bytes = grid.most_voxels(0) * sum(
+            read.volume.voxel_bytes / math.prod(read.factors) for read in job.reads
         )
-        blocks = min(self.workers * WINDOW_BYTES_A_WORKER // block_bytes, MOST_WINDOW_BLOCKS)
-        for cuts in grid.windows(max(blocks, 2 * self.workers)):
-            compute = self._compute_on_cluster if self.client else self._compute_on_threads
-            yield from compute(*job.graph(cuts, grid.shape), advance)
+        blocks = max(int(self.window_bytes / (WINDOW_OVERHEAD * block_bytes)), 1)
+        if self.client and not job.reads_dask:
+            # Small windows share out the work evenly, but decode more of their neighbours.
+            has_rim = any(read.halo for read in job.reads)
+            even = math.ceil(len(grid) / self.workers / (1 if has_rim else 4))
+            blocks = min(blocks, even, MOST_TASK_BLOCKS)
+        else:
+            blocks = min(blocks * self.workers, max(MOST_WINDOW_BLOCKS, 4 * self.workers))
+        for box in grid.windows(blocks):
+            if wanted := [triple(box.start + at) for at in np.argwhere(~done[box.slices()])]:
+                yield Window(job, grid, box, wanted)
 
-    def _compute_on_threads(
-        self, graph: Any, keys: list[Any], advance: Callable[[], None]
-    ) -> list[Any]:
+    def _on_threads(self, windows: Iterator[Window], deliver: Deliver) -> None:
         from dask.threaded import get
-
-        wanted = set(keys)
-
-        def finished(key: Any, *_: Any) -> None:
-            if key in wanted:
-                advance()
 
         # Leaving the pool waits for running tasks, so none writes after an error or Ctrl-C.
         with ThreadPoolExecutor(self.workers) as pool:
-            return list(get(graph, keys, pool=pool, callbacks=[(None, None, None, finished, None)]))
+            for window in windows:
+                get(*window.graph(deliver), pool=pool)
 
-    def _compute_on_cluster(
-        self, graph: Any, keys: list[Any], advance: Callable[[], None]
-    ) -> list[Any]:
+    def _on_cluster(self, windows: Iterator[Window], deliver: Deliver) -> None:
+        """A worker runs a whole window: its 25 tasks a block would swamp the scheduler."""
         from distributed import as_completed
 
-        futures = self.client.get(graph.cull(set(keys)), keys, sync=False)
+        running: dict[Any, Sequence[Triple]] = {}
+        finished = as_completed(loop=self.client.loop)
+
+        def submit(window: Window) -> None:
+            if window.job.reads_dask:  # its own graph may hold data on the cluster
+                futures = self.client.get(*window.graph(None), sync=False)
+                running.update(zip(futures, ([index] for index in window.wanted), strict=True))
+            else:
+                futures = [self.client.submit(Window.total, window, pure=False)]
+                running[futures[0]] = window.wanted
+            finished.update(futures)
+
         try:
-            for future in as_completed(futures, loop=self.client.loop):
-                if future.status == "error":
-                    future.result()
-                advance()
-            return list(self.client.gather(futures))
+            while True:
+                # Asked anew each time, as workers join and leave.
+                room = 2 * worker_threads(self.client, None)
+                while len(running) < room and (window := next(windows, None)):
+                    submit(window)
+                if not running:
+                    return
+                for future in finished.next_batch():
+                    deliver(running.pop(future), future.result())
         finally:
-            self.client.cancel(futures)
+            self.client.cancel(list(running))

@@ -1,59 +1,38 @@
 """Arrays that live only during a run."""
 
-import math
-import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from smapdask.geometry import Triple
+from smapdask.io.places import remove
 from smapdask.volume import Volume
-
-IN_MEMORY_BYTES = 160 << 20
 
 
 @dataclass(frozen=True)
 class Scratch:
-    """Small arrays stay in memory and the rest go to Zarr under `folder`.
-
-    Attributes:
-        folder: None keeps everything in memory.
-        shared: Whether other processes use the arrays, which rules memory out.
-        memory_bytes: The largest array that stays in memory.
+    """Attributes:
+    folder: For Zarr arrays; None keeps everything in memory.
+    next_name: Gives a resumed run the arrays that the stopped one wrote.
     """
 
     folder: Path | None = None
-    shared: bool = False
-    memory_bytes: int = IN_MEMORY_BYTES
-
-    @classmethod
-    def beside(cls, image: Volume, folder: Path, shared: bool) -> "Scratch":
-        """Whoever holds an image in memory has room for another array of its size."""
-        held = image.array.nbytes if type(image.array) is np.ndarray else 0
-        return cls(folder, shared, max(held, IN_MEMORY_BYTES))
-
-    def fits_in_memory(self, shape: Triple, voxel_bytes: int) -> bool:
-        return not self.shared and math.prod(shape) * voxel_bytes <= self.memory_bytes
+    next_name: Callable[[], str] = str
 
     def create(self, shape: Triple, channels: int, dtype: DTypeLike, chunk: Triple) -> Volume:
-        if self.folder is None or self.fits_in_memory(shape, channels * np.dtype(dtype).itemsize):
+        if self.folder is None:
             return Volume(np.empty((channels, *shape), dtype), "czyx")
-        import zarr
+        from smapdask.io.own_arrays import own_array
 
-        array = zarr.create_array(
-            self.folder / uuid4().hex,
-            shape=(channels, *shape),
-            chunks=(channels, *map(min, chunk, shape)),
-            dtype=np.dtype(dtype),
-            compressors=None,  # noise and costs hardly compress
-            config={"write_empty_chunks": True},
-        )
-        return Volume(array, "czyx")
+        path, chunks = self.folder / self.next_name(), (channels, *map(min, chunk, shape))
+        # Uncompressed, as noise and costs hardly shrink.
+        array = own_array(path, (channels, *shape), chunks, dtype, compressors=None)
+        return Volume(array, "czyx", sources=(path,))
 
     def release(self, volume: Volume) -> None:
         """Free the disk space of an array from `create`."""
-        if not isinstance(volume.array, np.ndarray):
-            shutil.rmtree(volume.array.store.root)
+        for path in volume.sources:
+            remove(path)

@@ -1,0 +1,116 @@
+"""The `map_overlap` graph of one window of blocks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from smapdask.geometry import Box, Triple, triple
+from smapdask.runtime.blocks import BlockJob, Read
+from smapdask.runtime.checkpoint import added
+from smapdask.runtime.grid import Grid
+from smapdask.volume import Volume
+
+# Takes finished blocks, and the sum of their summaries.
+Deliver = Callable[[Sequence[Triple], Any], None]
+
+
+@dataclass(frozen=True)
+class Window:
+    """It is read with a rim one halo thick, whose own blocks are never computed.
+
+    Attributes:
+        blocks: A box of the grid's blocks.
+        wanted: Those that are still to do.
+    """
+
+    job: BlockJob
+    grid: Grid
+    blocks: Box
+    wanted: list[Triple]
+
+    def graph(self, deliver: Deliver | None) -> tuple[Any, list[Any]]:
+        """With a key for each wanted block. Its value is the summary, unless that is delivered."""
+        import dask.array as da
+
+        reads, (start, stop) = self.job.reads, self.blocks
+        # Every input needs the same number of blocks, so all get a rim where one does.
+        rim = int(any(read.halo for read in reads))
+        before = [rim * (first > 0) for first in start]
+        after = [rim * (end < count) for end, count in zip(stop, self.grid.counts, strict=True)]
+        places = {(0, *(np.add(index, before) - start).tolist()): index for index in self.wanted}
+        arrays = [self._array(read, before, after) for read in reads]
+        is_cut = np.array(arrays[0].numblocks) > 1
+        summaries = da.map_overlap(
+            _BlockTask(self.job.detached(), self.grid, places, deliver),
+            *arrays,
+            depth=[tuple((read.halo * is_cut).tolist()) for read in reads],
+            boundary="none",
+            trim=False,
+            align_arrays=False,
+            allow_rechunk=False,
+            meta=np.empty((0, 0, 0, 0), object),
+            name=f"block-{uuid4().hex}",
+        )
+        keys = [(summaries.name, *place) for place in places]
+        return summaries.dask.cull(set(keys)), keys
+
+    def total(self) -> Any:
+        """Compute it on this thread alone, as one task of a cluster."""
+        from dask.local import get_sync
+
+        sums = [None]
+
+        def deliver(blocks: Sequence[Triple], summary: Any) -> None:
+            sums[0] = added(sums[0], summary)
+
+        get_sync(*self.graph(deliver))
+        return sums[0]
+
+    def _array(self, read: Read, before: list[int], after: list[int]) -> Any:
+        import dask.array as da
+
+        volume, rim, cuts = read.volume, max(read.halo, 1), []
+        for axis, (first, last, factor) in enumerate(zip(*self.blocks, read.factors, strict=True)):
+            inner = [-(-self.grid.cut(axis, i) // factor) for i in range(first, last + 1)]
+            cuts.append([inner[0] - rim] * before[axis] + inner + [inner[-1] + rim] * after[axis])
+        chunks = ((volume.channels,), *(tuple(np.diff(along).tolist()) for along in cuts))
+        if volume.is_dask:
+            box = Box(triple(along[0] for along in cuts), triple(along[-1] for along in cuts))
+            piece = volume.arrange(volume.array[volume.index(box)])
+            return piece.astype(volume.dtype).rechunk(chunks)
+        meta = np.empty((0, 0, 0, 0), volume.dtype)
+        task = _ReadTask(volume, cuts)
+        return da.map_blocks(task, chunks=chunks, meta=meta, name=f"read-{uuid4().hex}")
+
+
+class _Untokenised:
+    """Dask would pickle and hash whole in-memory volumes to name a task."""
+
+    def __dask_tokenize__(self) -> str:
+        return uuid4().hex
+
+
+@dataclass(frozen=True, eq=False)
+class _BlockTask(_Untokenised):
+    job: BlockJob
+    grid: Grid
+    places: dict[tuple[int, ...], Triple]
+    deliver: Deliver | None
+
+    def __call__(self, *values: np.ndarray, block_id: tuple[int, ...]) -> Any:
+        index = self.places[block_id]
+        summary = self.job.compute(self.grid.core(index), values)
+        return self.deliver([index], summary) if self.deliver else summary
+
+
+@dataclass(frozen=True, eq=False)
+class _ReadTask(_Untokenised):
+    volume: Volume
+    cuts: list[list[int]]
+
+    def __call__(self, block_id: tuple[int, ...]) -> np.ndarray:
+        z, y, x = (along[i : i + 2] for along, i in zip(self.cuts, block_id[1:], strict=True))
+        return self.volume.read(Box((z[0], y[0], x[0]), (z[1], y[1], x[1])))
