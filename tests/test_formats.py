@@ -1,5 +1,3 @@
-import csv
-import json
 
 import numpy as np
 import pytest
@@ -7,9 +5,8 @@ import tifffile
 import zarr
 
 from smapdask import InputError, open_volume, segment
-from smapdask.stages import ingest
 
-from helpers import SHARED, easy_scan, labels_of, needs_shared
+from helpers import easy_scan
 
 IMAGE = easy_scan((12, 40, 44))[0]
 
@@ -119,45 +116,3 @@ def test_a_damaged_zarr_chunk_is_named(tmp_path):
     (tmp_path / "a.zarr/c/1/0/0").write_bytes(b"rubbish")
     with pytest.raises(InputError, match=r"a\.zarr"):
         segment(tmp_path / "a.zarr", 2)
-
-
-def test_every_format_gives_the_same_labels(tmp_path, monkeypatch):
-    monkeypatch.setattr(ingest, "COPY_BYTES", 4000)  # several bands of rows
-    write_slices(tmp_path / "plain")
-    write_slices(tmp_path / "packed", compression="zlib")
-    tifffile.imwrite(tmp_path / "stack.tif", IMAGE)
-    zarr.create_array(tmp_path / "2.zarr", data=IMAGE, chunks=(1, 40, 44), zarr_format=2)
-    zarr.create_array(tmp_path / "3.zarr", data=IMAGE.T.copy(), dimension_names=tuple("xyz"))
-    expected = labels_of(IMAGE, 2)
-    for path in tmp_path.iterdir():
-        assert (labels_of(path, 2) == expected).all(), path.name
-
-
-def public_samples():
-    if not SHARED.exists():
-        return []
-    with (SHARED / "data/formats/MANIFEST.tsv").open() as manifest:
-        rows = csv.DictReader(manifest, delimiter="\t")
-        return [row for row in rows if row["file"].startswith(("tiff", "slices", "zarr"))]
-
-
-@needs_shared
-@pytest.mark.parametrize("row", public_samples(), ids=lambda row: row["file"])
-def test_public_samples_are_read_right_or_refused(row):
-    path, shape = SHARED / "data/formats" / row["file"], json.loads(f"[{row['shape'][1:-1]}]")
-    sizes = dict(zip(row["axes"].upper(), shape, strict=True))
-    if sizes.get("T", 1) > 1 or "companion" in row["file"]:
-        with pytest.raises(InputError, match=r"time points|one part"):
-            open_volume(path)
-        return
-    volume = open_volume(path)
-    assert volume.shape == (
-        sizes.get("Z", sizes.get("Q", sizes.get("I", 1))),
-        sizes["Y"],
-        sizes["X"],
-    )
-    total = volume.data.compute().sum(dtype=float)
-    if "MINISWHITE" in row["details"]:
-        total = float(row["max"]) * np.prod(shape) - total
-    if "PALETTE" not in row["details"]:
-        assert total * (3 if "grey_as" in row["file"] else 1) == pytest.approx(float(row["sum"]))

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from smapdask.errors import InputError
+from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 AXIS_NAMES = {"z": "z", "y": "y", "x": "x", "c": "c", "channel": "c", "t": "t", "time": "t"}
 
 
-def from_array(array: Any, channel_axis: int | None, names: Sequence[Any] | None = None) -> Volume:
-    """`names` are used if they name every axis; otherwise axes are z, y, x around the channels."""
+def from_array(array: Any, options: ReadOptions) -> Volume:
+    names = getattr(getattr(array, "metadata", None), "dimension_names", None)
     if hasattr(array, "dims") and hasattr(array, "data"):  # xarray
         array, names = array.data, array.dims
     if not hasattr(array, "shape") or not hasattr(array, "dtype"):
@@ -22,19 +23,21 @@ def from_array(array: Any, channel_axis: int | None, names: Sequence[Any] | None
         array = np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
     if any(map(math.isnan, array.shape)):
         array = array.compute_chunk_sizes()
-    names = names or getattr(getattr(array, "metadata", None), "dimension_names", None) or ()
-    axes = "".join(AXIS_NAMES.get(str(name).lower(), "?") for name in names)
-    named = "?" not in axes and len(set(axes)) == len(array.shape) and {"y", "x"} <= set(axes)
-    if channel_axis is not None or not named:
-        axes = _positional_axes(array.shape, channel_axis)
-    if "t" in axes and (times := array.shape[axes.index("t")]) > 1:
-        raise InputError(f"the image has {times} time points: save or pass one of them alone")
-    return Volume(array, axes)
+    return Volume(array, axes_of(array.shape, options, names))
 
 
-def _positional_axes(shape: tuple[int, ...], channel_axis: int | None) -> str:
+def axes_of(
+    shape: tuple[int, ...], options: ReadOptions, names: Sequence[Any] | None = None
+) -> str:
+    """`names` are used if they name every axis; otherwise axes are z, y, x around the channels."""
+    axes = "".join(AXIS_NAMES.get(str(name).lower(), "?") for name in names or ())
+    named = "?" not in axes and len(set(axes)) == len(axes) == len(shape) and {*"yx"} <= set(axes)
+    return axes if named and options.channel_axis is None else _by_position(shape, options)
+
+
+def _by_position(shape: tuple[int, ...], options: ReadOptions) -> str:
     axes = ["_"] * len(shape)
-    if channel_axis is not None:
+    if (channel_axis := options.channel_axis) is not None:
         if not -len(shape) <= channel_axis < len(shape):
             raise InputError(f"channel axis {channel_axis} is not an axis of the shape {shape}")
         axes[channel_axis] = "c"
@@ -43,11 +46,11 @@ def _positional_axes(shape: tuple[int, ...], channel_axis: int | None) -> str:
         free.remove(single[0])
     if len(free) < 2:
         raise InputError(f"the image must be 2D or 3D, but its shape is {shape}")
-    if len(free) > 3:
+    if len(free) > 3 + (options.time is not None):
         raise InputError(
-            f"the image's shape {shape} has more than three axes: "
-            "if one holds channels, name it with --channel-axis (channel_axis in Python)"
+            f"the image's shape {shape} has more than three axes: name one that holds channels "
+            "with --channel-axis, or choose along the first with --time"
         )
-    for index, axis in zip(reversed(free), "xyz", strict=False):
+    for index, axis in zip(reversed(free), "xyzt", strict=False):
         axes[index] = axis
     return "".join(axes)

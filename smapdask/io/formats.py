@@ -1,7 +1,8 @@
 """Opens a path or an array as a `Volume`."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from os import PathLike
@@ -12,92 +13,145 @@ import numpy as np
 
 from smapdask.errors import InputError, reading
 from smapdask.io.arrays import from_array
-from smapdask.io.units import SYMBOLS, unit_name
+from smapdask.io.places import is_remote, place
+from smapdask.io.selection import at_time, calibrated, crop_box, cropped, in_channel
+from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
+# Each is read by `open_path` in the module of its name in `readers`.
+SUFFIXES = {
+    "tiff": (".tif", ".tiff", ".btf", ".tf8", ".tf2", ".companion.ome"),
+    "png": (".png",),
+    "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx", ".nx5", ".dream3d"),
+    "nifti": (".nii", ".nii.gz", ".hdr"),
+    "mrc": (".mrc", ".mrc.gz", ".mrcs", ".map", ".map.gz", ".rec", ".ccp4"),
+    "nrrd": (".nrrd", ".nhdr"),
+    "metaimage": (".mha", ".mhd"),
+    "npy": (".npy", ".npz"),
+    "raw": (".raw", ".raw.gz", ".vol", ".bin", ".img"),
+}
+WITH_DATASETS = ("tiff", "hdf5", "npy", "zarr")
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+GLOB = re.compile(r"[*?\[]")
 MOST_CHANNELS = 64
 MOST_VOXELS = 1 << 44
-
-# The first format that recognises a path opens it, with `open_path` in the module of its name.
-FORMATS: dict[str, Callable[[Path], bool]] = {
-    "zarr": lambda path: any((path / mark).exists() for mark in ZARR_MARKS),
-    "slices": Path.is_dir,
-    "tiff": lambda path: path.suffix.lower() in TIFF_SUFFIXES,
-}
 
 
 def open_volume(
     source: Any,
     *,
-    channel_axis: int | None = None,
-    spacing: tuple[float, ...] | None = None,
+    spacing: Sequence[float] | float | str | None = None,
     unit: str | None = None,
+    channel_axis: int | None = None,
+    channel: int | None = None,
+    time: int | str | None = None,
+    dataset: str | int | None = None,
+    crop: Any = None,
+    shape: Any = None,
+    dtype: Any = None,
 ) -> Volume:
-    """Open an image lazily.
+    """Open an image lazily. Numbers count from 0, and options may be text as on a command line.
 
     Args:
-        source: A TIFF file, a folder of TIFF slices, a Zarr or OME-Zarr folder, or a NumPy,
-            Dask or Zarr array.
-        channel_axis: The axis of the channels, where the source does not name its axes.
+        source: The path or `s3://` URL of an image, of a folder of slices or a glob of them;
+            or a NumPy, Dask or Zarr array.
         spacing: Voxel size (z, y, x), in place of the file's.
         unit: Its unit, such as "um".
+        channel_axis: The axis of the channels, where the source does not name its axes.
+        channel: One channel; by default all.
+        time: The time point, or "slices" if the file's time points are really slices.
+        dataset: An HDF5 dataset, a member of a Zarr group or an .npz file, or a TIFF series.
+        crop: The part to read: "0:100,:,50:-50", slices, or (start, stop) pairs in z, y, x order.
+        shape: Of a raw file, in z, y, x order.
+        dtype: Of a raw file, such as "uint16", or "uint16be" for big-endian.
     """
-    if isinstance(source, str | PathLike):
-        volume = _open_path(Path(source).expanduser(), channel_axis)
+    given = locals()
+    options = ReadOptions(**{name: given[name] for name in ReadOptions.__dataclass_fields__})
+    volume = open_uncropped(source, options)
+    return cropped(volume, crop_box(volume, options.crop))
+
+
+def open_uncropped(source: Any, options: ReadOptions) -> Volume:
+    volume = open_stored(source, options)
+    name = name_of(source)
+    volume = in_channel(at_time(volume, options.time, name), options.channel, name)
+    if volume.channels > MOST_CHANNELS:
+        raise InputError(
+            f"{name} has {volume.channels} channels, and the limit is {MOST_CHANNELS}: "
+            "choose one with --channel"
+        )
+    return calibrated(volume, options)
+
+
+def open_stored(source: Any, options: ReadOptions) -> Volume:
+    """With all its time points and channels."""
+    if is_path(source):
+        with reading(source):
+            volume = _open_path(place(source).absolute(), options)
     else:
-        volume = source if isinstance(source, Volume) else from_array(source, channel_axis)
-    _check(volume)
-    if not volume.sources and (found := _location(source)):
-        volume = replace(volume, sources=(found.absolute(),))
-    if spacing is not None:
-        volume = replace(volume, spacing=_spacing_for(volume, spacing))
-    if unit is not None:
-        if not unit_name(unit):
-            raise InputError(f"unknown unit {unit!r}: use one of {', '.join(SYMBOLS)}")
-        if volume.spacing is None:
-            raise InputError("a unit needs a voxel size, and the image has none: give the spacing")
-        volume = replace(volume, unit=unit_name(unit))
+        _refuse_unused(options, "array", "an array")
+        volume = source if isinstance(source, Volume) else from_array(source, options)
+        volume = replace(volume, sources=volume.sources or _files_behind(volume.array))
+    name, array = name_of(source), volume.array
+    if np.dtype(array.dtype).kind not in "buif":
+        raise InputError(f"{name} holds {array.dtype} values, not real numbers")
+    if 0 in array.shape:
+        raise InputError(f"{name} is empty: its shape is {array.shape}")
+    if math.prod(volume.shape) > MOST_VOXELS:
+        raise InputError(f"{name} has the shape {volume.shape}, past the limit of 2^44 voxels")
     return volume
 
 
-def _location(source: Any) -> Path | None:
-    """Where on disk a source is, if that can be told."""
-    if isinstance(source, str | PathLike):
-        return Path(source).expanduser()
-    array = source.array if isinstance(source, Volume) else source
-    for holder, name in ((array, "filename"), (getattr(array, "store", None), "root")):
-        if found := getattr(holder, name, None):
-            return Path(found)
-    return None
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | PathLike) or is_remote(source)
 
 
-def _open_path(path: Path, channel_axis: int | None) -> Volume:
-    with reading(path):
-        if not path.exists():
-            raise InputError(f"{path} does not exist")
-        for name, recognises in FORMATS.items():
-            if recognises(path):
-                module = import_module(f"smapdask.io.{name}")
-                return module.open_path(path.absolute(), channel_axis)
-    raise InputError(f"{path} is not a TIFF file, a folder of TIFF slices or a Zarr folder")
+def name_of(source: Any) -> str:
+    return str(source) if is_path(source) else "the image"
 
 
-def _check(volume: Volume) -> None:
-    if np.dtype(volume.array.dtype).kind not in "buif":
-        raise InputError(f"the image holds {volume.array.dtype} values, not real numbers")
-    if 0 in volume.array.shape:
-        raise InputError(f"the image is empty: its shape is {volume.array.shape}")
-    if volume.channels > MOST_CHANNELS:
-        raise InputError(f"the image has {volume.channels} channels; the limit is {MOST_CHANNELS}")
-    if math.prod(volume.shape) > MOST_VOXELS:
-        raise InputError(f"the image's shape {volume.shape} is past the limit of 2^44 voxels")
+def format_by_suffix(name: str) -> str | None:
+    return next((kind for kind, ends in SUFFIXES.items() if name.lower().endswith(ends)), None)
 
 
-def _spacing_for(volume: Volume, steps: tuple[float, ...]) -> tuple[float, float, float]:
-    if len(steps) == 1 or (len(steps) == 2 and volume.shape[0] == 1):
-        return steps[-1], steps[0], steps[-1]
-    if len(steps) != 3:
-        raise InputError(f"spacing needs one number, or three in z, y, x order, not {len(steps)}")
-    return steps[0], steps[1], steps[2]
+def _files_behind(array: Any) -> tuple[Path, ...]:
+    """Of a memory map, a Zarr array or an HDF5 dataset."""
+    file, store = getattr(array, "file", array), getattr(array, "store", None)
+    found = getattr(file, "filename", None) or getattr(store, "root", None)
+    return (Path(found).absolute(),) if found and Path(found).exists() else ()
+
+
+def _open_path(path: Path, options: ReadOptions) -> Volume:
+    kind: str | None
+    if path.is_dir():
+        kind = "zarr" if any((path / mark).exists() for mark in ZARR_MARKS) else "slices"
+    elif path.is_file():
+        kind = format_by_suffix(path.name) or (options.shape and "raw")
+    elif path.exists():
+        raise InputError(f"{path} is a device or a pipe, not a file")
+    elif file := next((up for up in path.parents if _is_hdf5_file(up)), None):
+        inside = "/".join(path.parts[len(file.parts) :])
+        path, kind, options = file, "hdf5", replace(options, dataset=inside)
+    elif GLOB.search(str(path)):
+        kind = "slices"
+    else:
+        raise InputError(f"{path} does not exist")
+    if not kind:
+        raise InputError(
+            f"{path} is not TIFF, PNG, HDF5, NIfTI, MRC, NRRD, MetaImage or .npy by its name: "
+            "if it is raw, give --shape and --dtype"
+        )
+    _refuse_unused(options, kind, str(path))
+    volume = import_module(f"smapdask.io.readers.{kind}").open_path(path, options)
+    return replace(volume, sources=tuple(dict.fromkeys(volume.sources)) or (path,))
+
+
+def _is_hdf5_file(path: Path) -> bool:
+    return format_by_suffix(path.name) == "hdf5" and path.is_file()
+
+
+def _refuse_unused(options: ReadOptions, kind: str, name: str) -> None:
+    if kind != "raw" and (options.shape or options.dtype):
+        raise InputError(f"{name} states its own shape and type: --shape and --dtype are for raw")
+    if kind not in WITH_DATASETS and options.dataset:
+        raise InputError(f"{name} holds one image: leave out --dataset")

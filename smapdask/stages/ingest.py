@@ -1,44 +1,82 @@
 """Copies what cannot be read in cubes into scratch storage, once."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from smapdask.geometry import Triple, compact_shape, triple
+from smapdask.geometry import Triple, compact_shape, shrunk, triple
+from smapdask.io.lazy import ZARR_CONCURRENCY, Part, working_bytes
 from smapdask.runtime.blocks import Read, Write, copy_block
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import BLOCK_VOXELS, Runner
 from smapdask.volume import Volume
 
-COPY_BYTES = 128 << 20
-CHUNK_VOXELS = 128**3
+CHUNK_BYTES = 2 << 20
+THIN_CHUNK_BYTES = 512 << 10  # below this, Zarr's work for each chunk outweighs its bytes
+LONGEST_CHUNK_EDGE = 256  # that of the blocks which read the copy
+BLOCK_BYTES = 4 << 20, 64 << 20  # as far as memory allows, from a small volume to a large one
+FEWEST_BLOCKS = 8
 MOST_WASTE = 2.0
+
+
+class Copy(NamedTuple):
+    """Each task reads a `block` and writes it as whole chunks, and holds `held` bytes."""
+
+    block: Triple
+    chunk: Triple
+    held: int
 
 
 def ingest(runner: Runner, volume: Volume) -> Volume:
     """A volume that every worker can read block by block, at little waste."""
-    only_here = _lives_in_this_process(volume)
-    if not (volume.is_dask or _waste(volume) > MOST_WASTE or (only_here and runner.client)):
+    if not _needs_copy(volume, runner.client is not None):
         return volume
-    block, chunk = _copy_shapes(volume, runner.workers)
+    block, chunk, _ = _plan(volume, runner.task_bytes)
     copy = runner.scratch.create(volume.shape, volume.channels, volume.dtype, chunk)
-    copier = runner.on_threads() if only_here else runner
-    copier.map_blocks(
-        "Reading", copy_block, Grid(volume.shape, block), [Read(volume)], [Write(copy)]
-    )
-    return replace(volume, array=copy.array, axes=copy.axes)
+    copier = runner.on_threads() if _lives_in_this_process(volume) else runner
+    grid, in_order = Grid(volume.shape, block), getattr(volume.array, "in_order", False)
+    copier.map_blocks("Reading", copy_block, grid, [Read(volume)], [Write(copy)], in_order)
+    return replace(volume, array=copy.array, axes=copy.axes, sources=copy.sources)
+
+
+def copied_bytes(volume: Volume, on_cluster: bool) -> int:
+    """The most scratch storage that `ingest` takes. Chunks at the edges are stored whole."""
+    if not _needs_copy(volume, on_cluster):
+        return 0
+    chunks = (triple(map(min, copy.chunk, volume.shape)) for copy in _copies(volume))
+    voxels = max(math.prod(shrunk(volume.shape, chunk)) * math.prod(chunk) for chunk in chunks)
+    return voxels * volume.voxel_bytes
+
+
+def least_task_bytes(volume: Volume) -> int:
+    """What one task needs to read this source at all."""
+    if _needs_copy(volume, on_cluster=False):
+        return _plan(volume, 0).held
+    unit = math.prod(map(min, volume.read_unit, volume.shape)) * volume.voxel_bytes
+    return unit + working_bytes(volume.array, unit)
+
+
+def _needs_copy(volume: Volume, on_cluster: bool) -> bool:
+    if volume.is_dask or getattr(volume.array, "read_once", False):
+        return True
+    return _waste(volume) > MOST_WASTE or (on_cluster and _lives_in_this_process(volume))
 
 
 def _lives_in_this_process(volume: Volume) -> bool:
-    store = getattr(volume.array, "store", None)
-    return isinstance(volume.array, np.ndarray) or type(store).__name__ == "MemoryStore"
+    array = volume.array
+    while isinstance(array, Part):
+        array = array.whole
+    is_in_memory = type(getattr(array, "store", None)).__name__ == "MemoryStore"
+    return (
+        is_in_memory or isinstance(array, np.ndarray) or type(array).__module__.startswith("h5py")
+    )
 
 
 def _waste(volume: Volume) -> float:
     """How many times over a pass in blocks would decode the volume."""
-    if getattr(volume.array, "read_once", False):
-        return math.inf
     block = compact_shape(volume.shape, BLOCK_VOXELS)
     waste = 1.0
     for size, edge, unit in zip(volume.shape, block, volume.read_unit, strict=True):
@@ -47,23 +85,58 @@ def _waste(volume: Volume) -> float:
     return waste
 
 
-def _copy_shapes(volume: Volume, workers: int) -> tuple[Triple, Triple]:
-    """Blocks of whole chunks that span the source's read unit: for slices, a band of rows."""
-    chunk = list(compact_shape(volume.shape, CHUNK_VOXELS))
-    size = math.prod(volume.shape) * volume.voxel_bytes
-    budget = min(COPY_BYTES, max(size // workers, COPY_BYTES // 16))
-    while True:
-        block = triple(
-            math.ceil(unit / edge) * edge
-            for unit, edge in zip(volume.read_unit, chunk, strict=True)
+def _plan(volume: Volume, task_bytes: int) -> Copy:
+    """The thickest chunks that fit, in a block that is then widened: a file is opened for each."""
+    copies = list(_copies(volume))
+    copy = next((each for each in copies if each.held <= task_bytes), None)
+    if copy is None:
+        return min(copies, key=lambda each: each.held)
+    share = math.prod(volume.shape) * volume.voxel_bytes // FEWEST_BLOCKS
+    for axis in (2, 1, 0):
+        while copy.block[axis] < volume.shape[axis]:
+            block = triple(edge * (1 + (i == axis)) for i, edge in enumerate(copy.block))
+            wider = _copy(volume, block, copy.chunk)
+            if wider.held > task_bytes or _bytes(volume, block) > np.clip(share, *BLOCK_BYTES):
+                break
+            copy = wider
+    return copy
+
+
+def _copies(volume: Volume) -> Iterator[Copy]:
+    """From cubes to ever thinner chunks, in blocks that span what the source decodes at once."""
+    unit = list(map(min, volume.read_unit, volume.shape))
+    if getattr(volume.array, "in_order", False):
+        for axis in ["zyx".index(axis) for axis in volume.axes if axis in "zyx"][1:]:
+            unit[axis] = volume.shape[axis]
+    thin = min(range(3), key=lambda axis: (volume.shape[axis] == 1, unit[axis]))
+    voxels = max(CHUNK_BYTES // volume.voxel_bytes, 1)
+    for depth in (
+        1 << power for power in range(compact_shape(volume.shape, voxels)[thin].bit_length())[::-1]
+    ):
+        flat = min(
+            voxels // depth,
+            max(LONGEST_CHUNK_EDGE**2, THIN_CHUNK_BYTES // volume.voxel_bytes // depth),
         )
-        held = math.prod(map(min, block, volume.shape)) * volume.voxel_bytes
-        thinnable = [axis for axis in range(3) if chunk[axis] >= 2 * volume.read_unit[axis]]
-        if held <= budget or not thinnable:
-            return block, triple(chunk)
-        axis = max(thinnable, key=chunk.__getitem__)
-        chunk[axis] //= 2
-        # Keep chunks from becoming tiny files, where the block is long anyway.
-        roomy = [other for other in range(3) if chunk[other] < min(256, block[other])]
-        for other in [other for other in roomy if other not in thinnable][:1]:
-            chunk[other] *= 2
+        across = compact_shape(
+            triple(1 if axis == thin else volume.shape[axis] for axis in range(3)), flat
+        )
+        chunk = triple(depth if axis == thin else across[axis] for axis in range(3))
+        # Where a cut falls inside a unit, both sides decode it: so make such cuts few.
+        for units in (4, 1):
+            spans = (
+                min(math.lcm(one, edge), units * one) if one < size else size
+                for one, edge, size in zip(unit, chunk, volume.shape, strict=True)
+            )
+            block = triple(-(-span // edge) * edge for span, edge in zip(spans, chunk, strict=True))
+            yield _copy(volume, block, chunk)
+
+
+def _copy(volume: Volume, block: Triple, chunk: Triple) -> Copy:
+    size, chunk_bytes = _bytes(volume, block), _bytes(volume, chunk)
+    writing = 2 * min(ZARR_CONCURRENCY * chunk_bytes, max(size, chunk_bytes))
+    swapped = size * (np.dtype(volume.array.dtype) != volume.dtype)
+    return Copy(block, chunk, size + max(working_bytes(volume.array, size), swapped, writing))
+
+
+def _bytes(volume: Volume, shape: Triple) -> int:
+    return math.prod(map(min, shape, volume.shape)) * volume.voxel_bytes

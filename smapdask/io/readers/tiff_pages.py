@@ -1,0 +1,139 @@
+"""The pixels of one TIFF page."""
+
+import logging
+import math
+import operator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import PHOTOMETRIC
+
+from smapdask.errors import InputError
+from smapdask.io.readers.appearance import Appearance
+from smapdask.io.readers.files import opened
+
+MOST_RATIO = 50_000  # past what any codec makes of a blank page
+READ_BYTES = 2 << 20
+
+
+@contextmanager
+def open_tiff(path: Path) -> Iterator[Any]:
+    """Without the dialects in which tifffile would open other files, or guess where pages are."""
+    off: Any = {f"is_{kind}": False for kind in ("ome", "mmstack", "ndtiff", "scanimage")}
+    with opened(path) as file, tifffile.TiffFile(file, name=path.name, **off) as tiff:
+        yield tiff
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    """tifffile only logs a broken chain of pages, and goes on with the part before it."""
+    complaints: list[str] = []
+
+    def intercept(record: logging.LogRecord) -> bool:
+        if any(word in record.getMessage() for word in ("page", "series", "corrupt")):
+            complaints.append(record.getMessage())
+        return False
+
+    logger = logging.getLogger("tifffile")
+    logger.addFilter(intercept)
+    try:
+        yield
+    finally:
+        logger.removeFilter(intercept)
+    if complaints:
+        raise InputError(f"{path} is truncated or damaged: {complaints[0].split('> ')[-1]}")
+
+
+def page_at(tiff: Any, offset: int) -> Any:
+    """The page whose directory is there; the first for 0."""
+    if offset in (0, tiff.pages.first.offset):
+        return tiff.pages.first
+    tiff.filehandle.seek(offset)
+    return tifffile.TiffPage(tiff, index=1)
+
+
+def layout_of(page: Any) -> str:
+    colours = getattr(page.photometric, "name", "unknown").lower()
+    return f"{' x '.join(map(str, page.shape))} {page.dtype} {colours}"
+
+
+def check_stored(path: Path, page: Any, planes: int = 1) -> None:
+    """Refuse a page whose pixels are not all in its file, or the `planes` that follow it."""
+    key, counts = page.keyframe, page.databytecounts
+    if key.dtype is None or key.imagedepth > 1:
+        raise InputError(f"{path} has an unknown type of pixel, or a volume in one page")
+    needed = key.size * key.bitspersample // 8 // (1 if key.compression == 1 else MOST_RATIO)
+    if key.is_final:
+        end, is_whole = page.dataoffsets[0] + planes * key.nbytes, True
+    else:
+        end = max(map(operator.add, page.dataoffsets, counts))
+        is_whole = planes == 1 and len(counts) >= math.prod(key.chunked) and sum(counts) >= needed
+    if not (is_whole and all(counts)) or end > page.parent.filehandle.size:
+        raise InputError(f"{path} is truncated: it ends before its pixels do")
+
+
+def piece_of(key: Any) -> tuple[int, int]:
+    """The rows and columns that are decoded together."""
+    if is_plain(key):
+        return 1, key.imagewidth
+    rows, columns = (
+        (key.tilelength, key.tilewidth) if key.is_tiled else (key.rowsperstrip, key.imagewidth)
+    )
+    return rows, columns
+
+
+def is_plain(key: Any) -> bool:
+    return key.is_final and key.shaped[0] == 1
+
+
+def stored_pixels(page: Any, y: slice, x: slice, later_planes: int = 0) -> np.ndarray:
+    """(samples, y, x), from only the rows, strips or tiles that hold them.
+
+    `later_planes` skips ahead in a stack whose planes lie end to end after this page.
+    """
+    key, file = page.keyframe, page.parent.filehandle
+    separate, _, height, width, interleaved = key.shaped
+    (top, bottom, _), (left, right, _) = y.indices(height), x.indices(width)
+    if is_plain(key):
+        row = width * interleaved
+        file.seek(page.dataoffsets[0] + (later_planes * height + top) * row * key.dtype.itemsize)
+        rows = file.read_array(key.dtype.newbyteorder(page.parent.byteorder), (bottom - top) * row)
+        return rows.reshape(-1, width, interleaved)[:, x].transpose(2, 0, 1)
+    tall, wide = piece_of(key)
+    grid = np.arange(math.prod(key.chunked)).reshape(separate, -(-height // tall), -1)
+    wanted = (
+        grid[:, top // tall : -(-bottom // tall), left // wide : -(-right // wide)].ravel().tolist()
+    )
+    offsets, counts = (
+        [each[i] for i in wanted] for each in (page.dataoffsets, page.databytecounts)
+    )
+    values = np.empty((separate, bottom - top, right - left, interleaved), key.dtype)
+    for packed, index in file.read_segments(offsets, counts, indices=wanted, buffersize=READ_BYTES):
+        piece, (sample, _, row, column, _), _ = key.decode(
+            packed, index, jpegtables=page.jpegtables
+        )
+        piece = piece[0, max(top - row, 0) : bottom - row, max(left - column, 0) : right - column]
+        if len(wanted) == 1:
+            return piece.transpose(2, 0, 1)
+        row, column = max(row - top, 0), max(column - left, 0)
+        values[sample, row : row + len(piece), column : column + piece.shape[1]] = piece
+    return np.moveaxis(values, 3, 1).reshape(-1, *values.shape[1:3])
+
+
+def appearance_of(key: Any, planes: Iterable[np.ndarray], channel: int | None) -> Appearance:
+    """`planes` are some stored ones, which are looked at only if they may be grey in RGB."""
+    dtype = np.dtype(np.uint8 if key.dtype == bool else key.dtype)
+    if key.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and key.samplesperpixel >= 3:
+        return Appearance.of_rgb(dtype, planes, channel)
+    # In ImageJ's files a palette is only a display table over true intensities.
+    if key.photometric == PHOTOMETRIC.PALETTE and not key.parent.is_imagej:
+        return Appearance.of_palette(dtype, key.colormap)
+    white = None
+    if key.photometric == PHOTOMETRIC.MINISWHITE:
+        white = 2**key.bitspersample - 1 if dtype.kind == "u" else -1 if dtype.kind == "i" else 1
+    samples = key.samplesperpixel - sum(extra != 0 for extra in key.extrasamples)
+    return Appearance(dtype, samples, white=white)

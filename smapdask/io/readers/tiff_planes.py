@@ -1,0 +1,71 @@
+"""Planes in the pages of TIFF files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smapdask.errors import InputError
+from smapdask.io.places import is_remote
+from smapdask.io.readers.planes import PlaneStack
+from smapdask.io.readers.tiff_pages import (
+    appearance_of,
+    check_stored,
+    is_plain,
+    layout_of,
+    open_tiff,
+    page_at,
+    piece_of,
+    stored_pixels,
+)
+
+
+class TiffPlanes(PlaneStack):
+    """A plane's place is the offset of its page's directory, or 0 for the file's first, and how
+    many planes lie between that page's pixels and its own. No task walks the chain of pages.
+
+    Args:
+        key: A page that all must be like.
+        are_slices: Whether each file must hold one plane only.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        names: Sequence[str],
+        table: np.ndarray,
+        key: Any,
+        channel: int | None,
+        are_slices: bool = False,
+    ) -> None:
+        super().__init__(folder, names, table)
+        self.layout, self.are_slices = layout_of(key), are_slices
+        self.pixel_bytes = key.samplesperpixel * key.dtype.itemsize
+        size = key.imagelength, key.imagewidth
+        self.describe(size, piece_of(key), appearance_of(key, self.spread(), channel))
+        is_one_run = is_plain(key) and not np.ptp(table[..., :2].reshape(-1, 2), axis=0).any()
+        self.read_once = is_remote(folder) or not is_one_run
+
+    def stored(
+        self, path: Path, places: list[list[int]], y: slice, x: slice
+    ) -> Iterator[np.ndarray]:
+        with open_tiff(path) as tiff:
+            if self.are_slices:
+                check_one_plane(path, tiff)
+            page, at = None, None
+            for offset, later_planes in places:
+                if offset != at:
+                    page, at = page_at(tiff, offset), offset
+                    if (layout := layout_of(page)) != self.layout:
+                        raise InputError(
+                            f"{path} is {layout}, but the other slices are {self.layout}"
+                        )
+                    check_stored(path, page)
+                yield stored_pixels(page, y, x, later_planes)
+
+
+def check_one_plane(path: Path, tiff: Any) -> None:
+    stacked = (tiff.imagej_metadata or {}).get("images", 1) > 1
+    if stacked or any(not other.is_reduced for other in tiff.pages[1:2]):
+        raise InputError(f"{path} is a stack, not a slice: give the path of one file")

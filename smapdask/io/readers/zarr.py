@@ -1,0 +1,95 @@
+"""Zarr 2 and 3 arrays, and OME-Zarr 0.4 and 0.5 images: by default their finest level."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from smapdask.errors import reading
+from smapdask.io.arrays import axes_of
+from smapdask.io.formats import ZARR_MARKS
+from smapdask.io.lazy import LazyArray
+from smapdask.io.places import is_remote
+from smapdask.io.readers.files import choose_from
+from smapdask.io.units import Ruler, measured
+from smapdask.read_options import ReadOptions
+from smapdask.volume import Volume
+
+
+class StoredArray(LazyArray):
+    """A Zarr array whose damaged chunks are reported under its name."""
+
+    def __init__(self, array: Any, path: Path) -> None:
+        self.array, self.path = array, path
+        self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
+
+    def read(self, box: tuple[slice, ...]) -> np.ndarray:
+        with reading(self.path):
+            return self.array[box]
+
+
+def open_path(path: Path, options: ReadOptions) -> Volume:
+    node, inside = _open(path), path
+    parent = _open(path.parent) if _is_level(node, path) else None
+    for name in filter(None, (options.dataset or "").split("/")):
+        if isinstance(node, zarr.Array) or name not in node:
+            raise choose_from(inside, _members(node), options.dataset)
+        parent, node, inside = node, node[name], inside / name
+    while isinstance(node, zarr.Group):
+        if multiscale := _multiscale(node):
+            name = multiscale["datasets"][0]["path"]
+        elif len(members := _members(node)) == 1:
+            name = members[0]
+        else:
+            prefix = "/".join((*inside.parts[len(path.parts) :], ""))
+            raise choose_from(path, [prefix + member for member in members])
+        parent, node, inside = node, node[name], inside / name
+    array, multiscale = StoredArray(node, path), _multiscale(parent)
+    for dataset in multiscale.get("datasets", ()):
+        if inside.parts[-len(dataset["path"].split("/")) :] == tuple(dataset["path"].split("/")):
+            return _level(array, multiscale, dataset, options)
+    names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
+    return Volume(array, axes_of(array.shape, options, names))
+
+
+def _open(path: Path) -> Any:
+    remote: Any = path
+    storage = dict(remote.storage_options) if is_remote(path) else None
+    return zarr.open(str(path) if is_remote(path) else path, mode="r", storage_options=storage)
+
+
+def _is_level(node: Any, path: Path) -> bool:
+    """An array inside a group, which may know its voxel size."""
+    marks = (path.parent / mark for mark in ZARR_MARKS)
+    return isinstance(node, zarr.Array) and any(mark.is_file() for mark in marks)
+
+
+def _members(node: Any) -> list[str]:
+    """bioformats2raw keeps its images in numbered groups, beside one named OME."""
+    members = node.members() if isinstance(node, zarr.Group) else ()
+    return sorted(name for name, each in members if name != "OME" and getattr(each, "ndim", 2) > 1)
+
+
+def _multiscale(group: Any) -> Any:
+    attributes: Any = group.attrs.get("ome", group.attrs) if isinstance(group, zarr.Group) else {}
+    return attributes.get("multiscales", [{}])[0]
+
+
+def _level(array: StoredArray, multiscale: Any, dataset: Any, options: ReadOptions) -> Volume:
+    axes = multiscale.get("axes", "tczyx")
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in axes]
+    names = [
+        axis["type"] if axis.get("type") in ("channel", "time") else axis["name"] for axis in axes
+    ]
+    volume = Volume(array, axes_of(array.shape, options, names))
+    scale, shift = np.ones(len(axes)), np.zeros(len(axes))
+    for owner in (dataset, multiscale):
+        for transformation in owner.get("coordinateTransformations", ()):
+            scale = scale * transformation.get("scale", 1)
+            shift = shift * transformation.get("scale", 1) + transformation.get("translation", 0)
+    units = [axis.get("unit") for axis in axes]
+    rulers = dict(zip(volume.axes, map(Ruler, scale, units, shift), strict=False))
+    if not shift.any() and all(rulers[axis][:2] == (1, None) for axis in "zyx" if axis in rulers):
+        return volume  # the scale is required, so writers that know none give ones
+    return measured(volume, rulers, options)
