@@ -8,8 +8,6 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from smapdask.errors import InputError
 
 TIME_AS_SLICES = "slices"
@@ -110,6 +108,8 @@ def _sizes(shape: Any) -> tuple[int, ...]:
 
 def _number_type(given: Any) -> str:
     """NumPy's code with its byte order, such as "<u2"."""
+    import numpy as np
+
     if isinstance(given, str):
         parts = re.fullmatch(r"([<>|]?)(\w+?)[-_ ]?(le|be)?", given.strip().lower())
         # NumPy's "float", "int" and "u8" have 64 bits, where people mean fewer.

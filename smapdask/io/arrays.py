@@ -49,7 +49,7 @@ def _by_position(shape: tuple[int, ...], options: ReadOptions) -> str:
     if len(free) > 3 + (options.time is not None):
         raise InputError(
             f"the image's shape {shape} has more than three axes: name one that holds channels "
-            "with --channel-axis, or choose along the first with --time"
+            "with --channel-axis (channel_axis in Python), or choose along the first with --time"
         )
     for index, axis in zip(reversed(free), "xyzt", strict=False):
         axes[index] = axis

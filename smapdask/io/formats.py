@@ -138,7 +138,7 @@ def _open_path(path: Path, options: ReadOptions) -> Volume:
         raise InputError(f"{path} does not exist")
     if not kind:
         raise InputError(
-            f"{path} is not TIFF, PNG, HDF5, NIfTI, MRC, NRRD, MetaImage or .npy by its name: "
+            f"{path} is not a TIFF, PNG, HDF5, NIfTI, MRC, NRRD, MetaImage or .npy file: "
             "if it is raw, give --shape and --dtype"
         )
     _refuse_unused(options, kind, str(path))

@@ -51,7 +51,7 @@ def _series(path: Path, found: list[str]) -> tuple[str, list[str]]:
         fault = (
             "is not a Zarr folder, and holds" if path.is_dir() else "does not exist, and matches"
         )
-        raise InputError(f"{path} {fault} no TIFF or PNG slices")
+        raise InputError(f"{path} {fault} no TIFF slices or PNG slices")
     ((kind, _), longest), *others = sorted(series.items(), key=lambda each: -len(each[1]))
     if others and len(others[0][1]) >= min(len(longest), 2):
         raise InputError(
