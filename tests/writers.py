@@ -23,7 +23,7 @@ def tiff_slices(folder, image, **options):
 def png_slices(folder, image):
     folder.mkdir(exist_ok=True)
     for number, plane in enumerate(image):
-        (folder / f"s{number}.png").write_bytes(imagecodecs.png_encode(plane))
+        (folder / f"s{number}.png").write_bytes(imagecodecs.png_encode(plane, level=1))
 
 
 def hdf5(path, image, **options):

@@ -67,11 +67,12 @@ def open_volume(
     """
     given = locals()
     options = ReadOptions(**{name: given[name] for name in ReadOptions.__dataclass_fields__})
-    volume = open_uncropped(source, options)
+    volume = calibrated(open_uncropped(source, options), options)
     return cropped(volume, crop_box(volume, options.crop))
 
 
 def open_uncropped(source: Any, options: ReadOptions) -> Volume:
+    """With the voxel size and the affine of the file, which its mask shares."""
     volume = open_stored(source, options)
     name = name_of(source)
     volume = in_channel(at_time(volume, options.time, name), options.channel, name)
@@ -80,7 +81,7 @@ def open_uncropped(source: Any, options: ReadOptions) -> Volume:
             f"{name} has {volume.channels} channels, and the limit is {MOST_CHANNELS}: "
             "choose one with --channel"
         )
-    return calibrated(volume, options)
+    return volume
 
 
 def open_stored(source: Any, options: ReadOptions) -> Volume:

@@ -9,7 +9,7 @@ from smapdask.errors import InputError
 from smapdask.geometry import Box
 from smapdask.io.formats import format_by_suffix, is_path, open_stored, open_uncropped
 from smapdask.io.lazy import LazyArray, sizes_of, working_bytes
-from smapdask.io.selection import at_time, crop_box, cropped, part_of, size_along
+from smapdask.io.selection import at_time, calibrated, crop_box, cropped, part_of, size_along
 from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
@@ -20,7 +20,7 @@ def open_scan(
     """The mask and the scribbles may have the shape of the whole image or of its crop."""
     whole = open_uncropped(image, options)
     box = crop_box(whole, options.crop)
-    volume = cropped(whole, box)
+    volume = cropped(calibrated(whole, options), box)
     region, marks = (
         None if source is None else _companion(source, name, whole, box, options)
         for source, name in ((mask, "mask"), (scribbles, "scribbles"))
@@ -53,8 +53,7 @@ def _companion(source: Any, name: str, whole: Volume, box: Box, options: ReadOpt
         if turned and turned.shape == image.shape:
             return cropped(turned, kept)
         if other.shape == image.shape:
-            # A voxel size that the user has corrected moves the image, but not its mask.
-            if options.spacing or not (_is_placed(other) and _is_placed(image)):
+            if not (_is_placed(other) and _is_placed(image)):
                 return cropped(other, kept)
             raise InputError(
                 f"by their affines, the {name} and the image do not lie on the same voxels: "

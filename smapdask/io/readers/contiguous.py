@@ -11,7 +11,7 @@ from smapdask.errors import InputError
 from smapdask.io.lazy import LazyArray, sizes_of
 from smapdask.io.places import is_remote
 from smapdask.io.readers.files import opened
-from smapdask.io.readers.streams import MOST_RATIO, Stream
+from smapdask.io.readers.streams import MOST_RATIO, STATE_BYTES, Stream
 
 PIECE_BYTES = 2 << 20
 SHORT_ROW_BYTES = 256
@@ -61,7 +61,7 @@ class Contiguous(LazyArray):
             raise InputError(f"{self.path} is too long: it has {size:,} bytes, and {wanted}")
 
     def working_bytes(self, wanted: int) -> int:
-        return 4 * max(PIECE_BYTES, self.strides[self.row_axis]) + self.in_order * (16 << 20)
+        return 4 * max(PIECE_BYTES, self.strides[self.row_axis]) + self.in_order * STATE_BYTES
 
     def read(self, box: tuple[slice, ...]) -> np.ndarray:
         values = np.empty(sizes_of(box), self.dtype)

@@ -9,7 +9,8 @@ GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 BARE_DEFLATE = -zlib.MAX_WBITS
 MOST_RATIO = 1032  # deflate cannot shrink anything further
 PIECE_BYTES = 256 << 10
-MARKS = 128
+MARKS = 64
+STATE_BYTES = 2 * MARKS * (100 << 10)  # each decoder has a window, and input that it has not used
 
 
 @dataclass
