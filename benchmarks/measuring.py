@@ -1,4 +1,4 @@
-"""Prints what the measurements and the documents cost, in CPU time."""
+"""Prints the errors of areas, and what the measurements and the documents cost in CPU time."""
 
 import pickle
 import tempfile
@@ -10,8 +10,9 @@ import numpy as np
 
 import smapdask
 from smapdask.documents import write_documents
-from smapdask.geometry import Box
+from smapdask.geometry import Box, Level
 from smapdask.kernels.lattice import Lattice
+from smapdask.stages.interfaces import interface_areas
 from smapdask.stages.measurements import count_labels
 
 import phantoms
@@ -23,7 +24,25 @@ def seconds(function, *arguments):
     return min(timeit.repeat(lambda: function(*arguments), timer=time.thread_time, number=1))
 
 
+def area(inside, spacing):
+    shape = inside.shape
+    crossings, _ = count_labels(Lattice.of(inside + 1), (0, 0, 0), Box.whole(shape), shape, 2)
+    return interface_areas(crossings, Level(shape, spacing))[0, 1]
+
+
+def area_errors(spacing):
+    """Of three spheres, then of planes across z and x."""
+    z, y, x = np.meshgrid(*(np.arange(-30, 30, step) + 0.3 for step in spacing), indexing="ij")
+    for radius in (5, 10, 24):
+        yield area(z**2 + y**2 + x**2 < radius**2, spacing) / (4 * np.pi * radius**2) - 1
+    for across in (z, x):
+        yield area(across < 0, spacing) / 60**2 - 1
+
+
 def main():
+    for spacing in ((1, 1, 1), (2, 1, 1), (5, 1, 1)):
+        print(f"| {str(spacing)[1:-1]} |", *(f"{error:+.1%} |" for error in area_errors(spacing)))
+
     random, shape = np.random.default_rng(0), (EDGE,) * 3
     for classes in (2, 3, 4, 8):
         labels = Lattice.of(np.tile(phantoms.regions(random, (64,) * 3, classes, 4) + 1, (4,) * 3))

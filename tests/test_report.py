@@ -223,4 +223,9 @@ def test_the_repeated_command_parses_back(source, mask):
     recipe = {"input": source, "mask": mask, "spacing": [2, 0.5, 0.5], "whole_chain": True}
     parsed = build_parser().parse_args(shlex.split(command(recipe))[1:])
     assert parsed.input in (source, "./" + source)
-    assert (parsed.mask, parsed.spacing, parsed.whole_chain) == (mask, (2, 0.5, 0.5), True)
+    assert (parsed.mask, parsed.spacing, parsed.whole_chain) == (mask, "2,0.5,0.5", True)
+
+
+def test_a_crop_is_repeated_as_it_is_typed():
+    recipe = {"input": "scan.tif", "crop": [[-8, None], [None, None], [10, 20]]}
+    assert command(recipe) == "smapdask segment scan.tif OUTPUT --crop=-8:,:,10:20"

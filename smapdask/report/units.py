@@ -65,5 +65,5 @@ def _raised(power: int) -> str:
 def percentages(fraction: float, interval: list[float]) -> list[str]:
     """A fraction and its interval, to as many places as the interval bears."""
     reach = 50 * (interval[1] - interval[0])
-    places = int(np.clip(1 - np.floor(np.log10(reach)), 2, 6)) if reach > 1e-6 else 3
+    places = int(np.clip(-np.floor(np.log10(reach / 2)), 2, 6)) if reach > 1e-6 else 3
     return [f"{100 * share:.{places}f}" for share in (fraction, *interval)]

@@ -17,9 +17,16 @@ def command(recipe: dict[str, Any]) -> str:
         if name == "input" or value is None or value is False:
             continue
         option = "--" + name.replace("_", "-")
-        text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        text = ",".join(map(_item, value)) if isinstance(value, list | tuple) else str(value)
         words += [option] if value is True else _with_value(option, text)
     return shlex.join(words)
+
+
+def _item(value: Any) -> str:
+    """A pair is a range of the crop."""
+    if isinstance(value, list | tuple):
+        return ":".join("" if end is None else str(end) for end in value)
+    return str(value)
 
 
 def _with_value(option: str, text: str) -> list[str]:
