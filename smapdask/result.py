@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from smapdask.io.layout import MODEL, PROBABILITIES, REPORT, SUMMARY, TRACES
+from smapdask.io.layout import (
+    MODEL,
+    PROBABILITIES,
+    REPORT,
+    SUMMARY,
+    TRACES,
+    folder_of,
+    is_label_file,
+)
 from smapdask.model import Model
 from smapdask.report.contents import Contents, Exhibits
 from smapdask.stages.interfaces import voxel_measure
@@ -40,7 +48,7 @@ class Result:
     warnings: What a reader of the fractions should know.
     recipe: The input, and each option that decided the labels and was not the default.
     exhibits: What else the report shows.
-    path: The OME-Zarr folder, if one was written.
+    path: The OME-Zarr folder or the label file, if one was written.
     """
 
     volume: Volume
@@ -125,12 +133,15 @@ class Result:
         }
 
     def files(self) -> dict[str, str]:
+        if not self.path:
+            return {}
         names = {"labels": "0", "model": MODEL, "summary": SUMMARY, "report": REPORT}
         if self.probability_volume:
             names["probabilities"] = f"{PROBABILITIES}/0"
         if self.traces:
             names["traces"] = TRACES
-        return {key: str(self.path / name) for key, name in names.items()} if self.path else {}
+        paths = {key: str(folder_of(self.path) / name) for key, name in names.items()}
+        return paths | {"labels": str(self.path)} if is_label_file(self.path) else paths
 
     def contents(self) -> Contents:
         """All that the tables and the report need."""

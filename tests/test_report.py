@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -204,14 +205,16 @@ def test_any_small_image_has_a_report(shape, classes):
     json.dumps(found.summary(), allow_nan=False)
 
 
-def test_the_command_shows_intervals_and_names_the_files(tmp_path, capsys):
+@pytest.mark.parametrize("output", ["out.zarr", "out.tif"])
+def test_the_command_shows_intervals_and_names_the_files(output, tmp_path, capsys):
     image = np.zeros((20, 30, 30), np.uint8)
     image[7] = 255
     zarr.create_array(tmp_path / "scan.zarr", data=image)
-    line = ["segment", str(tmp_path / "scan.zarr"), str(tmp_path / "out.zarr"), "--classes", "2"]
+    line = ["segment", str(tmp_path / "scan.zarr"), str(tmp_path / output), "--classes", "2"]
     assert main([*line, "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
-    assert printed["report"].endswith(layout.REPORT)
+    assert "<h1>scan.zarr</h1>" in Path(printed["report"]).read_text("utf-8")
+    assert smapdask.open_volume(printed["labels"]).shape == image.shape
     with open(printed["summary"]) as file:
         assert json.load(file)["intervals"] == printed["intervals"]
     assert main([*line, "--overwrite"]) == 0
