@@ -3,21 +3,24 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from smapdask.geometry import Triple, compact_shape, shrunk, triple
+from smapdask.io.chunk_files import for_quick_writing
 from smapdask.io.lazy import ZARR_CONCURRENCY, Part, working_bytes
 from smapdask.runtime.blocks import Read, Write, copy_block
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import BLOCK_VOXELS, Runner
 from smapdask.volume import Volume
 
-CHUNK_BYTES = 2 << 20
-THIN_CHUNK_BYTES = 512 << 10  # below this, Zarr's work for each chunk outweighs its bytes
-LONGEST_CHUNK_EDGE = 256  # that of the blocks which read the copy
-BLOCK_BYTES = 4 << 20, 64 << 20  # as far as memory allows, from a small volume to a large one
+# Each is a least and a most.
+CHUNK_BYTES = 512 << 10, 2 << 20  # Zarr's work for a smaller chunk outweighs its bytes
+BLOCK_BYTES = 4 << 20, 32 << 20  # malloc maps fresh pages for each larger one
+THICK_CHUNK_EDGE = 16
+BLOCK_EDGE = round(BLOCK_VOXELS ** (1 / 3))
 FEWEST_BLOCKS = 8
 MOST_WASTE = 2.0
 
@@ -38,7 +41,9 @@ def ingest(runner: Runner, volume: Volume) -> Volume:
     copy = runner.scratch.create(volume.shape, volume.channels, volume.dtype, chunk)
     copier = runner.on_threads() if _lives_in_this_process(volume) else runner
     grid, in_order = Grid(volume.shape, block), getattr(volume.array, "in_order", False)
-    copier.map_blocks("Reading", copy_block, grid, [Read(volume)], [Write(copy)], in_order)
+    copier.map_blocks(
+        "Reading", copy_block, grid, [Read(volume)], [Write(for_quick_writing(copy))], in_order
+    )
     return replace(volume, array=copy.array, axes=copy.axes, sources=copy.sources)
 
 
@@ -103,32 +108,35 @@ def _plan(volume: Volume, task_bytes: int) -> Copy:
 
 
 def _copies(volume: Volume) -> Iterator[Copy]:
-    """From cubes to ever thinner chunks, in blocks that span what the source decodes at once."""
+    """For ever thinner chunks, the least block that spans what the source decodes at once."""
     unit = list(map(min, volume.read_unit, volume.shape))
     if getattr(volume.array, "in_order", False):
         for axis in ["zyx".index(axis) for axis in volume.axes if axis in "zyx"][1:]:
             unit[axis] = volume.shape[axis]
     thin = min(range(3), key=lambda axis: (volume.shape[axis] == 1, unit[axis]))
-    voxels = max(CHUNK_BYTES // volume.voxel_bytes, 1)
-    for depth in (
-        1 << power for power in range(compact_shape(volume.shape, voxels)[thin].bit_length())[::-1]
-    ):
-        flat = min(
-            voxels // depth,
-            max(LONGEST_CHUNK_EDGE**2, THIN_CHUNK_BYTES // volume.voxel_bytes // depth),
-        )
-        across = compact_shape(
-            triple(1 if axis == thin else volume.shape[axis] for axis in range(3)), flat
-        )
-        chunk = triple(depth if axis == thin else across[axis] for axis in range(3))
-        # Where a cut falls inside a unit, both sides decode it: so make such cuts few.
-        for units in (4, 1):
-            spans = (
-                min(math.lcm(one, edge), units * one) if one < size else size
-                for one, edge, size in zip(unit, chunk, volume.shape, strict=True)
+    for units in (4, 1):
+        for chunk in _chunks(volume, thin):
+            yield _copy(
+                volume, triple(map(partial(_span, units), unit, chunk, volume.shape)), chunk
             )
-            block = triple(-(-span // edge) * edge for span, edge in zip(spans, chunk, strict=True))
-            yield _copy(volume, block, chunk)
+
+
+def _chunks(volume: Volume, thin: int) -> Iterator[Triple]:
+    """Slabs as wide as the blocks that will read them. The thinnest are wider, to stay large."""
+    plane = triple(1 if axis == thin else size for axis, size in enumerate(volume.shape))
+    least, most = (max(size // volume.voxel_bytes, 1) for size in CHUNK_BYTES)
+    face = min(max(most // THICK_CHUNK_EDGE, 1), math.prod(min(size, BLOCK_EDGE) for size in plane))
+    depth = 1 << (min(most // face, 2 * volume.shape[thin] - 1).bit_length() - 1)
+    while depth:
+        edges = compact_shape(plane, max(face, least // depth))
+        yield triple(depth if axis == thin else edge for axis, edge in enumerate(edges))
+        depth //= 2
+
+
+def _span(units: int, unit: int, edge: int, size: int) -> int:
+    """In whole chunks. A unit that is cut is decoded twice, so such cuts are `units` apart."""
+    span = min(math.lcm(unit, edge), units * unit, size)
+    return -(-span // edge) * edge
 
 
 def _copy(volume: Volume, block: Triple, chunk: Triple) -> Copy:

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
@@ -90,6 +90,29 @@ def is_plain(key: Any) -> bool:
     return key.is_final and key.shaped[0] == 1
 
 
+class PlainPixels(NamedTuple):
+    """Where an uncompressed page's (y, x, samples) are. They can be read again without parsing."""
+
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, page: Any) -> "PlainPixels":
+        key = page.keyframe
+        return cls(
+            page.dataoffsets[0], key.shaped[2:], key.dtype.newbyteorder(page.parent.byteorder)
+        )
+
+    def read(self, file: Any, y: slice, x: slice, later_planes: int) -> np.ndarray:
+        top, bottom, _ = y.indices(self.shape[0])
+        rows = np.empty((bottom - top, *self.shape[1:]), self.dtype)
+        file.seek(self.offset + (later_planes * self.shape[0] + top) * rows.strides[0])
+        if file.readinto(rows.reshape(-1).view(np.uint8)) != rows.nbytes:
+            raise EOFError("it is truncated")
+        return rows[:, x].transpose(2, 0, 1)
+
+
 def stored_pixels(page: Any, y: slice, x: slice, later_planes: int = 0) -> np.ndarray:
     """(samples, y, x), from only the rows, strips or tiles that hold them.
 
@@ -99,10 +122,7 @@ def stored_pixels(page: Any, y: slice, x: slice, later_planes: int = 0) -> np.nd
     separate, _, height, width, interleaved = key.shaped
     (top, bottom, _), (left, right, _) = y.indices(height), x.indices(width)
     if is_plain(key):
-        row = width * interleaved
-        file.seek(page.dataoffsets[0] + (later_planes * height + top) * row * key.dtype.itemsize)
-        rows = file.read_array(key.dtype.newbyteorder(page.parent.byteorder), (bottom - top) * row)
-        return rows.reshape(-1, width, interleaved)[:, x].transpose(2, 0, 1)
+        return PlainPixels.of(page).read(file, y, x, later_planes)
     tall, wide = piece_of(key)
     grid = np.arange(math.prod(key.chunked)).reshape(separate, -(-height // tall), -1)
     wanted = (

@@ -8,8 +8,10 @@ import numpy as np
 
 from smapdask.errors import InputError
 from smapdask.io.places import is_remote
+from smapdask.io.readers.files import opened
 from smapdask.io.readers.planes import PlaneStack
 from smapdask.io.readers.tiff_pages import (
+    PlainPixels,
     appearance_of,
     check_stored,
     is_plain,
@@ -41,6 +43,7 @@ class TiffPlanes(PlaneStack):
     ) -> None:
         super().__init__(folder, names, table)
         self.layout, self.are_slices = layout_of(key), are_slices
+        self._plain: dict[tuple[Path, int], PlainPixels] = {}
         self.pixel_bytes = key.samplesperpixel * key.dtype.itemsize
         size = key.imagelength, key.imagewidth
         self.describe(size, piece_of(key), appearance_of(key, self.spread(), channel))
@@ -50,6 +53,12 @@ class TiffPlanes(PlaneStack):
     def stored(
         self, path: Path, places: list[list[int]], y: slice, x: slice
     ) -> Iterator[np.ndarray]:
+        # Each band of rows comes back to the file, and parsing takes longer than a band's bytes.
+        if all((path, offset) in self._plain for offset, _ in places):
+            with opened(path) as file:
+                for offset, later_planes in places:
+                    yield self._plain[path, offset].read(file, y, x, later_planes)
+            return
         with open_tiff(path) as tiff:
             if self.are_slices:
                 check_one_plane(path, tiff)
@@ -62,6 +71,8 @@ class TiffPlanes(PlaneStack):
                             f"{path} is {layout}, but the other slices are {self.layout}"
                         )
                     check_stored(path, page)
+                    if is_plain(page):
+                        self._plain[path, offset] = PlainPixels.of(page)
                 yield stored_pixels(page, y, x, later_planes)
 
 
