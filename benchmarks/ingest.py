@@ -97,17 +97,16 @@ def best(way, folder):
 
 def main(count):
     print(f"{count} slices of {EDGE} x {EDGE} uint16; seconds (CPU seconds), best of {REPEATS}\n")
-    print("| Slices | To bare files | To Zarr planes | Ingest | Ratio to bare files | Peak MB |")
-    print("|---|---|---|---|---|---|")
+    print("| Slices | To bare files | To Zarr planes | Ingest | Peak MB |")
+    print("|---|---|---|---|---|")
     for name, options in FORMS.items():
         with tempfile.TemporaryDirectory() as top:
             write_slices(folder := Path(top) / "slices", count, options)
             files, planes, ours = (
                 best(way, folder) for way in ("to_files", "to_zarr", "by_ingest")
             )
-        ratio = ours[0] / files[0], ours[1] / files[1]
         cells = " | ".join(
-            f"{each[0]:.2f} ({each[1]:.2f})" for each in (files, planes, ours, ratio)
+            f"{each[0]:.2f} ({each[1]:.2f})" for each in (files, planes, ours)
         )
         print(f"| {name} | {cells} | {ours[2]:.0f} |", flush=True)
 
@@ -116,4 +115,4 @@ if __name__ == "__main__":
     if len(sys.argv) == 3:
         measure(sys.argv[1], Path(sys.argv[2]))
     else:
-        main(int(sys.argv[1]) if sys.argv[1:] else 64)
+        main(int(sys.argv[1]) if sys.argv[1:] else 32)

@@ -10,9 +10,11 @@ import nrrd
 import numpy as np
 import pytest
 import tifffile
+from helpers import easy_scan, labels_of
 from writers import metaimage, nifti, ome_zarr, tiff_slices
 
 from smapdask import InputError, open_volume
+from smapdask.cli.main import main
 from smapdask.io.label_files import export_labels
 from smapdask.io.scan_files import open_scan
 from smapdask.read_options import ReadOptions
@@ -171,3 +173,14 @@ def test_masks_and_scribbles_are_cropped_with_the_image(tmp_path):
     assert np.array_equal(marks.data.compute(), IMAGE[CROPPED])
     with pytest.raises(InputError, match=r"\(6, 10, 14\) or its crop's \(4, 8, 6\)"):
         mask_of(IMAGE, IMAGE[1:], crop=CROP)
+
+
+@pytest.mark.parametrize("output", ["labels.tif", "labels.nii.gz"])
+def test_the_command_crops_a_raw_file_and_calibrates_its_labels(tmp_path, output):
+    image = easy_scan()[0]
+    image.astype(">u2").tofile(tmp_path / "a.raw")
+    line = "--shape 24,40,44 --dtype uint16be --crop 4:,:30,: --spacing 5,2,2 --unit um --classes 2"
+    assert main(["segment", str(tmp_path / "a.raw"), str(tmp_path / output), *line.split()]) == 0
+    labels = open_volume(tmp_path / output)
+    assert (labels.spacing, labels.unit) == ((5, 2, 2), "micrometer")
+    assert np.array_equal(labels.data.compute(), labels_of(image[4:, :30], 2, spacing=(5, 2, 2)))

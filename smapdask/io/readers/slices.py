@@ -37,7 +37,7 @@ def open_path(path: Path, options: ReadOptions) -> Volume:
         volume.array.check_slice(z)
     # One listing of a bucket is far quicker than a request for each slice.
     is_listed = is_remote(folder) and not pattern
-    return replace(volume, sources=(folder,) if is_listed else tuple(files))
+    return replace(volume, sources=(folder,) if is_listed else (*files, *volume.sources))
 
 
 def _series(path: Path, found: list[str]) -> tuple[str, list[str]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,7 @@ def open_slices(folder: Path, names: Sequence[str], options: ReadOptions) -> Vol
         planes = TiffPlanes(folder, names, one_a_file(len(names)), key, options.channel, True)
         volume = Volume(planes, AXES)
         if description := ome_tiff.description_of(middle, tiff):
+            volume = replace(volume, sources=(description.home,))
             return measured(volume, ome_tiff.rulers_of_slices(description), options)
         return scaled(volume, tiff, options)
 

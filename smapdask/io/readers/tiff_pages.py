@@ -19,6 +19,9 @@ from smapdask.io.readers.files import opened
 MOST_RATIO = 50_000  # past what any codec makes of a blank page
 READ_BYTES = 2 << 20
 
+# Otherwise an odd tag in a vendor's slices is printed each time that one is opened.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
 
 @contextmanager
 def open_tiff(path: Path) -> Iterator[Any]:
@@ -34,8 +37,9 @@ def refusing_damage(path: Path) -> Iterator[None]:
     complaints: list[str] = []
 
     def intercept(record: logging.LogRecord) -> bool:
-        if any(word in record.getMessage() for word in ("page", "series", "corrupt")):
-            complaints.append(record.getMessage())
+        message = record.getMessage().split("> ")[-1]  # without the file's name
+        if any(word in message for word in ("page", "series", "corrupt")):
+            complaints.append(message)
         return False
 
     logger = logging.getLogger("tifffile")
@@ -45,7 +49,7 @@ def refusing_damage(path: Path) -> Iterator[None]:
     finally:
         logger.removeFilter(intercept)
     if complaints:
-        raise InputError(f"{path} is truncated or damaged: {complaints[0].split('> ')[-1]}")
+        raise InputError(f"{path} is truncated or damaged: {complaints[0]}")
 
 
 def page_at(tiff: Any, offset: int) -> Any:
