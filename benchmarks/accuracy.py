@@ -29,7 +29,7 @@ ABLATED = ("alloy", "rock", "shaded", "brain_t1", "electrode", "foam")
 ABLATIONS = {
     "The boundary stage": lambda: patch.object(SelfCalibration, "round", lambda *_: None),
     "All rounds but the last": lambda: patch.object(calibrate, "EARLY_ROUNDS", ()),
-    "All steps but one": lambda: patch.object(calibrate, "LAST_ROUND", Effort(1, 60_000)),
+    "All steps but one": lambda: patch.object(calibrate, "LAST_ROUND", Effort((1,), 60_000)),
     "The scanner's bias correction": lambda: patch.object(Scanner, "unbiased", lambda fit, *_: fit),
     "Removing shells": lambda: patch.object(SelfCalibration, "remove_shells", lambda _: None),
     "Shading and drift": lambda: patch.object(

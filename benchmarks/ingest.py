@@ -105,9 +105,7 @@ def main(count):
             files, planes, ours = (
                 best(way, folder) for way in ("to_files", "to_zarr", "by_ingest")
             )
-        cells = " | ".join(
-            f"{each[0]:.2f} ({each[1]:.2f})" for each in (files, planes, ours)
-        )
+        cells = " | ".join(f"{each[0]:.2f} ({each[1]:.2f})" for each in (files, planes, ours))
         print(f"| {name} | {cells} | {ours[2]:.0f} |", flush=True)
 
 

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -94,11 +94,16 @@ class Execution:
         checkpoint, plan = Checkpoint(workspace.checkpoint), self._plan()
         self._check_storage(plan, workspace.scratch, workspace.is_resumed)
         # A resumed run keeps its blocks, whatever its workers are now.
-        task_bytes, fewest_blocks = checkpoint.remembered(lambda: (plan.task_bytes, plan.threads))
+        task_bytes, fewest_blocks, holds_scan = checkpoint.remembered(
+            lambda: (plan.task_bytes, plan.threads, plan.holds_scan)
+        )
         try:
             plan = self._plan(task_bytes)
         except InputError as error:
             raise LostWork("the stopped run's blocks do not fit in this much memory") from error
+        if holds_scan and not plan.holds_scan:
+            raise LostWork("the stopped run held the scan in memory, which this one cannot")
+        plan = replace(plan, holds_scan=holds_scan)
         runner = self._runner(plan, workspace.scratch, checkpoint, fewest_blocks)
         return checkpoint.remembered(partial(self._label_and_store, runner, workspace))
 
@@ -127,6 +132,7 @@ class Execution:
             task_bytes=plan.task_bytes,
             window_bytes=plan.window_bytes,
             fewest_blocks=fewest_blocks,
+            holds_scan=plan.holds_scan,
             checkpoint=checkpoint,
         )
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from smapdask.errors import InputError
+from smapdask.options import MOST_CLASSES
 
 FORMAT = "smapdask-model"
 VERSION = 1
@@ -94,11 +95,15 @@ class Theta:
 class Step:
     """The weights of one step of the boundary stage; `kernels.boundary` has its equation."""
 
-    class_stencil: np.ndarray  # W, (4, 4, 4)
-    grey_stencils: np.ndarray  # V, and U for more than two classes, (1 or 2, 3, 3, 3)
+    class_stencil: np.ndarray  # W, (4, 4, 4) or (2, 2, 2)
+    grey_stencils: np.ndarray  # V, and U for more than two classes, each (3, 3, 3) or (2, 2, 2)
     carry: float
     trust: float
     biases: np.ndarray  # (K,)
+
+    @property
+    def reach(self) -> int:
+        return len(self.class_stencil) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +194,7 @@ class Model:
     def _check(self) -> None:
         """Kernels do not check their indices, so an edited file must not reach them."""
         channels = len(self.grey_scales)
-        if not (channels and 0 < self.classes < 256 and self.sweeps in range(9)):
+        if not (channels and 0 < self.classes <= MOST_CLASSES and self.sweeps in range(9)):
             raise ValueError("its number of channels, classes or sweeps is out of range")
         if not all(s.levels in range(1, 1 << 16) and s.step > 0 for s in self.grey_scales):
             raise ValueError("a grey scale is out of range")
@@ -206,14 +211,17 @@ class Model:
         if not 0 < len(self.thetas) < 20 or len(self.names or self.mixtures) != self.classes:
             raise ValueError("its number of scales or of names is out of range")
         if boundary := self.boundary:
-            by_class, grey_shapes = (self.classes, channels), ((1, 3, 3, 3), (2, 3, 3, 3))
+            by_class, kinds = (self.classes, channels), min(self.classes - 1, 2)
+            stencils = ((2, 2, 2), (kinds, 2, 2, 2)), ((4, 4, 4), (kinds, 3, 3, 3))
             agreed = [
                 boundary.origin.shape == boundary.unit.shape == (channels,),
                 boundary.limits.shape == (2, channels),
                 boundary.centres.shape == boundary.loadings.shape == by_class,
-                0 < len(boundary.steps) < 9,
-                *(step.class_stencil.shape == (4, 4, 4) for step in boundary.steps),
-                *(step.grey_stencils.shape in grey_shapes for step in boundary.steps),
+                0 < len(boundary.steps) < 9 and self.classes > 1,
+                *(
+                    (s.class_stencil.shape, s.grey_stencils.shape) in stencils
+                    for s in boundary.steps
+                ),
                 *(step.biases.shape == (self.classes,) for step in boundary.steps),
             ]
             if not all(agreed):

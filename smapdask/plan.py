@@ -9,15 +9,20 @@ from smapdask.runtime.grid import Grid
 from smapdask.runtime.machine import allowed_memory
 from smapdask.runtime.runner import BLOCK_VOXELS, WINDOW_OVERHEAD
 from smapdask.stages import footprint
+from smapdask.stages.ingest import copied_bytes, least_task_bytes
 from smapdask.stages.scan import Scan
 
-LIBRARY_BYTES = 330_000_000  # Python with NumPy, numba, Dask and Zarr, and the summaries
+LIBRARY_BYTES = 300_000_000  # Python with NumPy, numba, Dask and Zarr, and the summaries
 CLIENT_BYTES = 60_000_000
+USUAL_CLASSES = 6  # when they are still to be counted
+HALO = 14
 LEAST_BLOCK_VOXELS = 64**3
 GOOD_BLOCK_VOXELS = 128**3  # smaller blocks spend more on their halos than a thread gains
+ROOMY = 2  # what corrections, which are not known yet, may add to a task
 TASK_SHARE = 0.7  # of a thread's memory; input waits in the rest
 WINDOW_BLOCKS = 32  # a thread; more would hardly save any reading
-WORKER_SHARE = 0.4  # Dask's workers pause well before their limit
+WORKER_SHARE = 0.4  # Dask's workers hold libraries too, and pause well before their limit
+LARGEST_HELD_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Plan:
     """Attributes:
     threads: In this process, or in the cluster.
     task_bytes: What each may hold, beside `window_bytes` of waiting input.
+    holds_scan: Whether the scan is small enough to be read once, into memory.
     memory_bytes: The most that this process will hold.
     spare_bytes: What it may hold beyond that.
     scratch_bytes: The most that temporary arrays will take.
@@ -33,6 +39,7 @@ class Plan:
     threads: int
     task_bytes: int
     window_bytes: int
+    holds_scan: bool
     memory_bytes: int
     spare_bytes: int
     scratch_bytes: int
@@ -46,38 +53,52 @@ def make_plan(
     task_bytes: int | None = None,
 ) -> Plan:
     """`worker_bytes` is a cluster's memory a thread. A resumed run gives its `task_bytes`."""
-    allowed, work = int(options.memory or allowed_memory()), footprint.of(scan, options)
+    allowed, classes = int(options.memory or allowed_memory()), options.classes or USUAL_CLASSES
+    shape, waiting = scan.image.shape, footprint.input_bytes(scan)
+    work = footprint.labelling_bytes(scan, classes, options.probabilities)
+    if options.method == "rjmcmc":
+        work += footprint.chain_bytes(scan.image.channels, classes)
+    reading = max(least_task_bytes(read.volume) for read in scan.reads())
+
+    def need(voxels: int, factor: float = 1) -> int:
+        block = Grid.of_cubes(shape, voxels, 2 * HALO).most_voxels(HALO)
+        return max(math.ceil(block * work * factor), reading)
+
     fixed = LIBRARY_BYTES + CLIENT_BYTES * bool(worker_bytes)
-
-    def need(voxels: int) -> int:
-        grid = Grid.of_cubes(scan.image.shape, voxels, 2 * footprint.HALO)
-        return max(math.ceil(grid.most_voxels(footprint.HALO) * work.task), work.read)
-
-    least_task = task_bytes or need(LEAST_BLOCK_VOXELS)
-    least_share = math.ceil(least_task / TASK_SHARE)
-    least = fixed + max(work.calibration, 0 if worker_bytes else least_share)
-    if allowed < least:
+    calibration = footprint.calibration_total(scan, classes)
+    least_share = math.ceil((task_bytes or need(LEAST_BLOCK_VOXELS, ROOMY)) / TASK_SHARE)
+    if allowed < (least := fixed + max(calibration, 0 if worker_bytes else least_share)):
         source = "--memory is" if options.memory else "this machine allows"
         raise InputError(
             f"this run needs at least {size_text(least)} of memory, "
             f"and {source} {size_text(allowed)}"
         )
-    if worker_bytes:
-        share = WORKER_SHARE * worker_bytes
-        if share < least_share:
-            raise InputError(
-                f"this run needs at least {size_text(least_share / WORKER_SHARE)} for each thread "
-                f"of a worker, and the cluster has {size_text(worker_bytes)}"
-            )
-    else:
+    if worker_bytes and WORKER_SHARE * worker_bytes < least_share:
+        raise InputError(
+            f"this run needs at least {size_text(least_share / WORKER_SHARE)} for each thread "
+            f"of a worker, and the cluster has {size_text(worker_bytes)}"
+        )
+    if not worker_bytes:
         good_share = max(need(GOOD_BLOCK_VOXELS) / TASK_SHARE, least_share)
         threads = max(min(threads, int((allowed - fixed) / good_share)), 1)
-        share = (allowed - fixed) / threads
-    wanted = need(max(BLOCK_VOXELS, (options.chunks or 0) ** 3))
-    task = task_bytes or min(int(TASK_SHARE * share), max(wanted, footprint.COPY_BYTES))
-    voxels = math.prod(scan.image.shape)
-    window = min(share - task, WINDOW_OVERHEAD * WINDOW_BLOCKS * BLOCK_VOXELS * work.waiting)
-    passes = min(threads * (task + window), voxels * (2 * work.task + work.waiting) + work.read)
-    memory = fixed + max(work.calibration, 0 if worker_bytes else int(passes))
-    scratch = footprint.scratch_bytes(scan, options, bool(worker_bytes))
-    return Plan(threads, task, int(window), memory, allowed - memory, scratch)
+    share = WORKER_SHARE * worker_bytes if worker_bytes else (allowed - fixed) / threads
+    wanted = max(need(max(BLOCK_VOXELS, (options.chunks or 0) ** 3), ROOMY), LARGEST_HELD_BYTES)
+    task = task_bytes or min(int(TASK_SHARE * share), wanted)
+    window = int(min(share - task, WINDOW_OVERHEAD * WINDOW_BLOCKS * BLOCK_VOXELS * waiting))
+
+    size = math.prod(shape) * waiting
+    passes = min(threads * (task + window), math.prod(shape) * 2 * work + size + threads * reading)
+    memory = fixed + max(calibration, 0 if worker_bytes else int(passes))
+    holds_scan = not worker_bytes and size <= min(LARGEST_HELD_BYTES, allowed - memory)
+    memory += size * holds_scan
+    scratch = _pyramid_bytes(scan, classes, options.method)
+    if not holds_scan:
+        scratch += sum(copied_bytes(read.volume, bool(worker_bytes)) for read in scan.reads())
+    return Plan(threads, task, window, holds_scan, memory, allowed - memory, scratch)
+
+
+def _pyramid_bytes(scan: Scan, classes: int, method: str) -> int:
+    """Costs and labels above the finest level, and the sampler's codes, labels and tallies."""
+    finest, *coarser = (math.prod(level.shape) for level in scan.image.level.pyramid(4))
+    sampling = 2 * scan.image.channels + 3 + 2 * classes if method == "rjmcmc" else 0
+    return sum(coarser) * (2 * classes + 1) + finest * sampling

@@ -11,7 +11,8 @@ import smapdask
 from smapdask.geometry import Box
 from smapdask.kernels.blur import blurred, gaussian_weights
 from smapdask.kernels.costs import NAT, Evidence
-from smapdask.kernels.shares import class_shares
+from smapdask.kernels.shares import class_shares, mixed
+from smapdask.kernels.stencil import SIZES
 from smapdask.model import Boundary, GreyScale, Step
 from smapdask.stages.boundary.apply import Planes, refine_block
 from smapdask.stages.boundary.regression import fit_softmax
@@ -24,23 +25,28 @@ seeds = st.integers(0, 2**32)
 
 
 def stencil_sum(field, weights):
-    """Each weight applies to the 8 mirror images of its offset."""
-    radius, full = len(weights) - 1, np.zeros((2 * len(weights) - 1,) * 3)
-    for offset in np.ndindex(weights.shape):
-        for signs in np.ndindex(2, 2, 2):
-            full[*(radius + np.array(offset) * (2 * np.array(signs) - 1))] += weights[offset]
+    """Each weight applies to all the mirror images of its offset."""
+    full = np.pad(weights, (len(weights) - 1, 0), "reflect")
     return ndimage.correlate(field, full, mode="constant")
+
+
+def fast_softmax(gaps):
+    if len(gaps) == 2:
+        lead = gaps[1] - gaps[0]
+        excess = np.sign(lead) * (1 - np.maximum(1 - np.abs(lead) / 7.11, 0) ** 4)
+        return np.array([1 - excess, 1 + excess]) / 2
+    odds = (1 + gaps / 9.14) ** 8
+    return odds / odds.sum(axis=0)
 
 
 def plain_stage(boundary, greys, costs, labels):
     valid = labels != 0
     gaps = -9.0 * (labels != np.arange(1, len(costs) + 1)[:, None, None, None])
     for step in boundary.steps:
-        chances = softmax(gaps, axis=0) * valid
+        chances = fast_softmax(gaps) * valid
         means = np.tensordot(boundary.centres.T, chances, 1)
-        v, u = step.grey_stencils
         by_channel = [
-            stencil_sum((y - m) * valid, v) + stencil_sum(m, u)
+            sum(map(stencil_sum, (y * valid, m), step.grey_stencils))
             for y, m in zip(greys, means, strict=True)
         ]
         scores = np.array([stencil_sum(p, step.class_stencil) for p in chances])
@@ -56,7 +62,12 @@ def test_the_stage_is_its_equation(shape, classes, channels, steps, seed):
 
 
 def test_the_stage_on_planes_longer_than_a_strip():
-    check_stage((16, 40, 70), 3, 1, 2, 0)
+    check_stage((16, 20, 140), 3, 1, 2, 0)
+
+
+def random_stencil(random, spread, reach):
+    lengths = (np.indices((reach + 1,) * 3) ** 2).sum(axis=0)
+    return random.normal(0, spread, lengths.shape) * (lengths <= SIZES[reach])
 
 
 def check_stage(shape, classes, channels, steps, seed):
@@ -66,13 +77,15 @@ def check_stage(shape, classes, channels, steps, seed):
     costs = random.integers(1, 3 * NAT, (classes, *shape), np.int16) * (labels != 0)
     weights = [
         Step(
-            random.normal(0, 0.04, (4, 4, 4)),
-            random.normal(0, 0.01, (2, 3, 3, 3)),
+            random_stencil(random, 0.06, reach),
+            np.array(
+                [random_stencil(random, 0.03, min(reach, 2)) for _ in range(min(classes - 1, 2))]
+            ),
             0.2,
             0.7,
             random.normal(size=classes),
         )
-        for _ in range(steps)
+        for reach in random.choice([1, 3], steps)
     ]
     centres, loadings = random.normal(size=(2, classes, channels))
     one = np.ones(channels)
@@ -84,9 +97,9 @@ def check_stage(shape, classes, channels, steps, seed):
         boundary, [GreyScale(1, 1, 200, 200, 1)] * channels, Evidence.from_field(costs), codes
     )
     found = refine_block(boundary, planes, labels, (0, 0, 0), Box.whole(shape), True)
-    # Sums are rounded to 16 bits, which leaves up to a few tenths of a nat under random weights.
-    assert np.abs(found - expected).max() < 0.1
-    assert np.abs(found - expected).mean() < 0.02
+    # Sums are rounded to 16 bits, which leaves about a tenth of a nat under random weights.
+    assert np.abs(found - expected).max() < 0.05
+    assert np.abs(found - expected).mean() < 0.01
     assert (labels == (found.argmax(axis=0) + 1) * found.any(axis=0)).all()
 
 
@@ -98,17 +111,18 @@ def test_blur_and_class_shares_are_gaussian_filters(shape, seed):
     one_hot = expected = (labels == np.arange(1, 4)[:, None, None, None]) * 1.0
     for axis, along in enumerate(weights, start=1):
         expected = ndimage.correlate1d(expected, along, axis, mode="constant")
-    found, sites = blurred(one_hot, weights), np.indices(shape).reshape(3, -1)
+    found = np.array([blurred(each, weights) for each in one_hot])
     expected /= expected.sum(axis=0)
     assert found / found.sum(axis=0) == pytest.approx(expected, abs=1e-5)
-    assert class_shares(labels, sites, 3, *weights) == pytest.approx(expected.reshape(3, -1))
+    shares = class_shares(labels, 3, weights, np.arange(shape[0]))
+    assert mixed(shares, np.eye(3, dtype="f4")) == pytest.approx(expected.reshape(3, -1), abs=0.01)
 
 
 def test_regression_recovers_known_weights():
     random = np.random.default_rng(0)
     features, w = random.normal(size=(3, 20000, 4)).astype(np.float32), np.array([1, -2, 0.5, 0])
     truth = (features @ w + random.gumbel(size=(3, 20000))).argmax(axis=0)
-    found = fit_softmax(features, truth, np.ones(20000, np.float32), 0 * w, 0 * w)
+    found = fit_softmax(features[1:] - features[0], truth, np.ones(20000, np.float32), 0 * w, 0 * w)
     assert found == pytest.approx(w, abs=0.1)
 
 

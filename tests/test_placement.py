@@ -10,7 +10,6 @@ import nrrd
 import numpy as np
 import pytest
 import tifffile
-from helpers import easy_scan, labels_of
 from writers import metaimage, nifti, ome_zarr, tiff_slices
 
 from smapdask import InputError, open_volume
@@ -18,6 +17,8 @@ from smapdask.cli.main import main
 from smapdask.io.label_files import export_labels
 from smapdask.io.scan_files import open_scan
 from smapdask.read_options import ReadOptions
+
+from helpers import easy_scan, labels_of
 
 IMAGE = np.random.default_rng(0).integers(0, 200, (6, 10, 14), np.uint8)
 OBLIQUE = np.array([[-0.8, 1.2, 0, 40], [0.6, 1.6, 0, -7], [0, 0, 3, 12], [0, 0, 0, 1]])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from smapdask.kernels.jit import kernel, plain
+from smapdask.kernels.jit import bare_kernel, inlined, plain
 
 STRIP = 2048
 
@@ -16,24 +16,62 @@ def gaussian_weights(sigma: float, reach: float = 2.5) -> np.ndarray:
 
 
 def blurred(values: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
-    """Filter the last three axes with odd, symmetric `weights`. Beyond the edges are zeros."""
-    shape, values = values.shape, plain(values, np.float32)
-    for axis, along in zip((-3, -2, -1), weights, strict=True):
-        if along.size > 1 and shape[axis] > 1:
-            stride = int(np.prod(shape[axis:][1:]))
-            rows = values.reshape(-1, shape[axis] * stride)
-            values = _filtered(rows, stride, along.astype(np.float32)).reshape(shape)
-    return values
+    """Filter a volume with odd, symmetric `weights` along each axis. Beyond its edges are zeros.
 
-
-@kernel
-def _filtered(rows: np.ndarray, stride: int, weights: np.ndarray) -> np.ndarray:
-    result, length = np.zeros_like(rows), rows.shape[1]
-    for row in range(len(rows)):
-        source, target = rows[row], result[row]
-        for start in range(0, length, STRIP):
-            for tap in range(weights.size):
-                shift, weight = (tap - weights.size // 2) * stride, weights[tap]
-                for i in range(max(start, -shift), min(start + STRIP, length, length - shift)):
-                    target[np.uint64(i)] += weight * source[np.uint64(i + shift)]
+    An axis of one voxel is left as it is.
+    """
+    (_, height, width), result = values.shape, np.empty(values.shape, np.float32)
+    along_z, along_y, along_x = (
+        (each[each.size // 2 :] if size > 1 else np.ones(1)).astype(np.float32)
+        for each, size in zip(weights, values.shape, strict=True)
+    )
+    pitch = width + along_x.size
+    work = np.zeros((3, (height + 2 * along_y.size) * pitch), np.float32)
+    _blur(plain(values, np.float32), along_z, along_y, along_x, pitch, work, result)
     return result
+
+
+@inlined
+def _filter(
+    source: np.ndarray, first: int, count: int, stride: int, half: np.ndarray, target: np.ndarray
+) -> None:
+    for start in range(first, first + count, STRIP):
+        sums, middle = target[start : min(start + STRIP, first + count)], source[start:]
+        for i in range(sums.size):
+            sums[i] = half[0] * middle[i]
+        for tap in range(1, half.size):
+            before, after = source[start - tap * stride :], source[start + tap * stride :]
+            weight = half[tap]
+            for i in range(sums.size):
+                sums[i] += weight * (before[i] + after[i])
+
+
+@bare_kernel
+def _blur(
+    values: np.ndarray,
+    along_z: np.ndarray,
+    along_y: np.ndarray,
+    along_x: np.ndarray,
+    pitch: int,
+    work: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    (depth, height, width), first = values.shape, along_y.size * pitch
+    for z in range(depth):
+        sums = result[z].reshape(-1)
+        for i in range(sums.size):
+            sums[i] = 0
+        for other in range(max(z - along_z.size + 1, 0), min(z + along_z.size, depth)):
+            plane, weight = values[other].reshape(-1), along_z[abs(other - z)]
+            for i in range(sums.size):
+                sums[i] += weight * plane[i]
+        for y in range(height):
+            row, own = work[0, first + y * pitch :], result[z, y]
+            for x in range(width):
+                row[x] = own[x]
+        _filter(work[0], first, height * pitch, pitch, along_y, work[1])
+        _filter(work[1], first, height * pitch, 1, along_x, work[2])
+        for y in range(height):
+            row, own = work[2, first + y * pitch :], result[z, y]
+            for x in range(width):
+                own[x] = row[x]

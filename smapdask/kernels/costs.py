@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smapdask.kernels.jit import helper, kernel
+from smapdask.kernels.jit import bare_kernel, inlined
+from smapdask.kernels.lanes import LANES, Lanes, high_unsigned, least, load, most, store, unequal
 
 NAT = 64
 MAX_COST = 250 * NAT  # leaves half of int16 for the neighbour terms
-# log(1 + exp(-gap)), out to where it rounds to zero
-SOFTPLUS = np.rint(NAT * np.log1p(np.exp(-np.arange(5 * NAT) / NAT))).astype(np.int32)
 ODDS = np.rint((1 << 24) * np.exp(-np.arange(18 * NAT) / NAT)).astype(np.int32)  # of a cost gap
 NO_CODES = np.empty(0, np.uint16)
 
@@ -52,7 +51,7 @@ class Evidence(NamedTuple):
         return self.table[:, self.codes[sites] if self.codes.size else sites]
 
 
-@helper
+@inlined
 def load_costs(costs: np.ndarray, codes: np.ndarray, first: int, row: np.ndarray) -> None:
     """Fill `row` from one class's line of an `Evidence` table, starting at site `first`."""
     start = np.uint64(first)
@@ -64,22 +63,38 @@ def load_costs(costs: np.ndarray, codes: np.ndarray, first: int, row: np.ndarray
             row[x] = costs[start + np.uint64(x)]
 
 
-@helper
-def either(first: np.int64, second: np.int64) -> np.int32:
-    """The cost of a sum of two probabilities: -log(exp(-first) + exp(-second))."""
-    gap = min(abs(first - second), SOFTPLUS.size - 1)
-    return np.int32(min(first, second) - SOFTPLUS[np.uint32(gap)])
+@inlined
+def squared(fraction: Lanes) -> Lanes:
+    """Of 65536, without a sign."""
+    return high_unsigned(fraction, fraction)
 
 
-@kernel
-def normalise(raw: np.ndarray, present: np.ndarray, costs: np.ndarray, first: int) -> None:
-    """Store int32 `raw` (classes, n) in `costs[:, first:]`, with the best class at 1."""
-    classes, count = raw.shape
-    least = raw[0].copy()
-    for k in range(1, classes):
-        for i in range(count):
-            least[i] = min(least[i], raw[k, i])
+@inlined
+def either(first: Lanes, second: Lanes) -> Lanes:
+    """The cost of a sum of two probabilities: -log(exp(-first) + exp(-second)).
+
+    log 2 (1 - gap / 10.7)^8 is within a unit of log(1 + exp(-gap)).
+    """
+    gap = least(most(first - second, second - first), 682)
+    odds = squared(squared(squared(gap * -96 - 1)))
+    return least(first, second) - ((((odds >> 9) & 127) * 89 + 172) >> 8)
+
+
+@bare_kernel
+def normalise(raw: np.ndarray, costs: np.ndarray, first: int, count: int) -> None:
+    """Store `count` columns of `raw` in `costs[:, first:]`, with the best class at 1.
+
+    `raw` has whole vectors: a row for each class, then one that is 0 where there is no data.
+    """
+    classes, length = len(costs), raw.shape[1]
+    for i in range(0, count, LANES):
+        lowest, present = load(raw, i), unequal(load(raw, classes * length + i), 0)
+        for k in range(1, classes):
+            lowest = least(lowest, load(raw, k * length + i))
+        for k in range(classes):
+            cost = least(load(raw, k * length + i) - lowest + 1, MAX_COST)
+            store(raw, k * length + i, cost & present)
     for k in range(classes):
-        row = costs[k, first : first + count]
+        source, target = raw[k], costs[k, first:]
         for i in range(count):
-            row[i] = min(np.int32(raw[k, i] - least[i] + 1), MAX_COST) if present[i] else 0
+            target[i] = source[i]

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smapdask.kernels.costs import NAT, either, normalise
+from smapdask.kernels.costs import MAX_COST, NAT, either, normalise
 from smapdask.kernels.jit import kernel, plain
+from smapdask.kernels.lanes import LANES, load, store
 
 STRIP = 1024
-MAX_RAW_COST = float(1 << 30)
+MAX_RAW_COST = 1.5 * MAX_COST
 
 
 class Components(NamedTuple):
@@ -68,25 +69,29 @@ def class_costs(
     channels, columns = codes.shape
     classes = first_component.size - 1
     costs = np.empty((classes, columns), np.int16)
+    raw, term_costs = np.zeros((classes + 1, STRIP), np.int16), np.zeros(STRIP, np.int16)
     for first in range(0, columns, STRIP):
         count = min(STRIP, columns - first)
-        points, present = np.empty((channels, count)), np.empty(count, np.int16)
+        points = np.empty((channels, count))
         for channel in range(channels):
             code, offset, step = codes[channel, first:], decoding[channel, 0], decoding[channel, 1]
             for i in range(count):
                 points[channel, i] = offset + step * code[i]
-                present[i] = code[i] != 0
+                raw[classes, i] = code[i] != 0
         terms = log_terms(points, log_scales, means, whitening)
-        raw, term_costs = np.empty((classes, count), np.int32), np.empty(count, np.int32)
+        peak = terms[0].copy()
+        for j in range(1, len(terms)):
+            for i in range(count):
+                peak[i] = terms[j, i] if terms[j, i] > peak[i] else peak[i]
         for k in range(classes):
             for j in range(first_component[k], first_component[k + 1]):
-                target = raw[k] if j == first_component[k] else term_costs
+                target, term = raw[k] if j == first_component[k] else term_costs, terms[j]
                 for i in range(count):
-                    target[i] = np.rint(min(-NAT * terms[j, i], MAX_RAW_COST))
-                if j > first_component[k]:
-                    for i in range(count):
-                        raw[k, i] = either(np.int64(raw[k, i]), np.int64(term_costs[i]))
-        normalise(raw, present, costs, first)
+                    cost = NAT * (peak[i] - term[i]) + 0.5
+                    target[i] = np.int32(cost if cost < MAX_RAW_COST else MAX_RAW_COST)
+                for i in range(0, count if j > first_component[k] else 0, LANES):
+                    store(raw, k * STRIP + i, either(load(raw, k * STRIP + i), load(term_costs, i)))
+        normalise(raw, costs, first, count)
     return costs
 
 

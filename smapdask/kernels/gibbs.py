@@ -6,7 +6,8 @@ from smapdask.geometry import Triple
 from smapdask.kernels.costs import NAT, ODDS, Evidence
 from smapdask.kernels.counter_random import random_bits
 from smapdask.kernels.jit import helper, kernel
-from smapdask.kernels.lattice import FULL_WEIGHT, Lattice, Neighbours, count_support, split
+from smapdask.kernels.lanes import LANES, least, load, store
+from smapdask.kernels.lattice import Lattice, Neighbours, reward, split, support
 from smapdask.kernels.wavefront import due_steps, enter, half_sweep_view, leave, load_plane, rings
 
 STRIP = 1024
@@ -58,22 +59,22 @@ def _draw(
 ) -> None:
     """Draw each site's label from its full conditional, by inverting the cumulative odds."""
     classes, sites = costs.shape
-    support, drawn = np.empty(STRIP, np.uint8), np.empty(STRIP, np.uint8)
-    energies, least = np.empty((classes, STRIP), np.int16), np.empty(STRIP, np.int16)
+    weights, drawn = (stencil[0], stencil[1], stencil[2], stencil[3]), np.empty(STRIP, np.uint8)
+    energies, lowest = np.empty((classes, STRIP), np.int16), np.empty(STRIP, np.int16)
     cumulative, pick = np.zeros((classes + 1, STRIP), np.int32), np.empty(STRIP, np.int32)
     for start in range(0, sites, STRIP):
         count = min(STRIP, sites - start)
-        least[:count] = 32767
+        lowest[:count] = 32767
         for k in range(classes):
-            own, energy = costs[k, start:], energies[k]
-            count_support(neighbours, start, np.uint8(k + 1), stencil, support[:count])
-            for i in range(count):
-                energy[i] = own[i] - np.uint16(coupling * support[i]) // np.uint16(FULL_WEIGHT)
-                least[i] = min(least[i], energy[i])
+            for i in range(0, count, LANES):
+                gain = reward(coupling, support(neighbours, start + i, k + 1, weights))
+                energy = load(costs, k * sites + start + i) - gain
+                store(energies, k * STRIP + i, energy)
+                store(lowest, i, least(load(lowest, i), energy))
         for k in range(classes):
             gaps, below, total = energies[k], cumulative[k], cumulative[k + 1]
             for i in range(count):
-                gaps[i] = min(np.int16(gaps[i] - least[i]), np.int16(ODDS.size - 1))
+                gaps[i] = min(np.int16(gaps[i] - lowest[i]), np.int16(ODDS.size - 1))
             for i in range(count):
                 total[i] = below[i] + ODDS[np.uint16(gaps[i])]
         positions, total = counters[start:], cumulative[classes]

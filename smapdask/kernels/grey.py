@@ -7,6 +7,9 @@ from smapdask.kernels.jit import clamped, kernel, plain
 
 def encode(values: np.ndarray, low: float, step: float, levels: int, codes: np.ndarray) -> None:
     """Fill uint16 `codes` with 1..levels, and with 0 where a value is not finite."""
+    if values.dtype == np.uint8 and (low, step, levels) == (0, 1, 256):
+        np.add(values, 1, out=codes, dtype=np.uint16)
+        return
     # Three specialisations serve all types. Wide types lose their offset before float32.
     if values.dtype not in (np.uint8, np.uint16, np.float32):
         if values.dtype.itemsize > 2:

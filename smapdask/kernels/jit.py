@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 from platformdirs import user_cache_path
 
@@ -32,7 +33,7 @@ def cache_folder() -> Path | None:
     return folder if os.access(folder, os.W_OK) else None
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, GIL-free and cached on disk.
 
     No fastmath: it rounds vector and scalar lanes differently, so labels would depend on chunks.
@@ -42,10 +43,23 @@ def kernel(function: Function) -> Function:
     # Numba reads the folder while decorating; other users of numba keep their own.
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
-        compile_lazily = numba.njit(nogil=True, cache=folder is not None, **OPTIONS)
+        compile_lazily = numba.njit(nogil=True, cache=folder is not None, **OPTIONS, **options)
         return cast(Function, compile_lazily(function))
     finally:
         config.CACHE_DIR = theirs
+
+
+def bare_kernel(function: Function) -> Function:
+    """One that allocates nothing, so that its many views of rows need no reference counts."""
+    return kernel(function, _nrt=False)
+
+
+def inlined(function: Function) -> Function:
+    """A helper that allocates nothing, and whose constant arguments fold away.
+
+    A `helper` would be compiled anew for each constant that it is given.
+    """
+    return cast(Function, register_jitable(forceinline=True, _nrt=False, **OPTIONS)(function))
 
 
 def helper(function: Function) -> Function:

@@ -4,14 +4,15 @@ import numpy as np
 
 from smapdask.geometry import Triple
 from smapdask.kernels.costs import NAT, Evidence
-from smapdask.kernels.jit import helper, kernel
+from smapdask.kernels.jit import inlined, kernel
+from smapdask.kernels.lanes import LANES, below, filled, least, load, most, store, unequal
 from smapdask.kernels.lattice import (
     FULL_WEIGHT,
-    STRIP,
     Lattice,
     Neighbours,
-    count_support,
     plane_neighbours,
+    reward,
+    support,
 )
 from smapdask.kernels.wavefront import (
     due_steps,
@@ -65,38 +66,35 @@ def label(
     return lattice
 
 
-@helper
+@inlined
 def _choose(
     costs: np.ndarray,
     neighbours: Neighbours,
     stencil: np.ndarray,
-    theta: np.int16,
+    theta: int,
     labels: np.ndarray,
-    keep_energies: np.bool_,
+    keep_energies: bool,
 ) -> None:
     """Equation 22 for a row of sites: the class with the least cost - theta * support.
 
-    Sites labelled 0 have no data and stay so. `keep_energies` leaves the energies in `costs`.
+    Sites with no data get 0. The first labels `keep_energies` in `costs` for the sweeps.
     """
-    support, best = np.empty(STRIP, np.uint8), np.empty(STRIP, np.uint8)
-    least = np.empty(STRIP, np.int16)
-    for start in range(0, labels.size, STRIP):
-        count = min(STRIP, labels.size - start)
-        least[:count], best[:count] = 32767, 0
-        for k in range(len(costs)):
-            label, own = np.uint8(k + 1), costs[k, start:]
-            count_support(neighbours, start, label, stencil, support[:count])
-            for i in range(count):
-                energy = np.int16(own[i] - np.uint16(theta * support[i]) // np.uint16(FULL_WEIGHT))
-                # Classes come in rising order, so a maximum selects without a masked store.
-                best[i] = max(best[i], np.uint8(label & -np.int8(energy < least[i])))
-                least[i] = min(energy, least[i])
+    weights, (classes, sites) = (stencil[0], stencil[1], stencil[2], stencil[3]), costs.shape
+    for site in range(0, sites, LANES):
+        present = (
+            unequal(load(costs, site), 0)
+            if keep_energies
+            else unequal(load(labels, site), filled(0))
+        )
+        lowest, best = filled(32767), filled(0)
+        for k in range(classes):
+            energy = load(costs, k * sites + site)
+            energy = energy - reward(theta, support(neighbours, site, k + 1, weights))
+            # Classes come in rising order, so a maximum selects.
+            best, lowest = most(best, below(energy, lowest) & (k + 1)), least(energy, lowest)
             if keep_energies:
-                for i in range(count):
-                    own[i] -= np.uint16(theta * support[i]) // np.uint16(FULL_WEIGHT)
-        current = labels[start:]
-        for i in range(count):
-            current[i] = best[i] & -np.int8(current[i] != 0)
+                store(costs, k * sites + site, energy & present)
+        store(labels, site, best & present)
 
 
 @kernel
@@ -116,15 +114,13 @@ def _label(
     for front in range(depth + half_sweeps):
         if front < depth:
             load_plane(table, codes, shape, pitch, front, costs)
-            first, any_class = inner_rows(padded, front, costs.shape[1]), costs[0]
-            for i in range(first.size):
-                first[i] = any_class[i] != 0
+            first = inner_rows(padded, front, costs.shape[1])
             coarse = plane_neighbours(parents, front)
-            _choose(costs, coarse, stencils[0], theta[0], first, np.bool_(True))
+            _choose(costs, coarse, stencils[0], theta[0], first, True)
         enter(padded, costs, front, energies, ring)
         for step in due_steps(front, depth, half_sweeps):
             z = front - step
             own, around = half_sweep_view(energies, ring, z, (parity + z + step) % 2, pitch)
-            _choose(own, around, stencils[1], theta[1], around[0], np.bool_(False))
+            _choose(own, around, stencils[1], theta[1], around[0], False)
             if step == half_sweeps:
                 leave(ring, z, padded)

@@ -1,24 +1,26 @@
 """Label blocks in the layout that the stencil kernels use."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from smapdask.geometry import Box, Triple, triple
-from smapdask.kernels.jit import helper, kernel, plain
+from smapdask.kernels.jit import bare_kernel, helper, inlined, plain
+from smapdask.kernels.lanes import LANES, Lanes, equal, filled, load, store
 
 # Rows of labels, aligned with a row of sites: itself, then -z, +z, -y, +y, -x and +x.
 Neighbours = tuple[np.ndarray, ...]
 FULL_WEIGHT = 16  # a nearest neighbour's weight in a stencil; farther ones get less
-STRIP = 4096  # sites handled at once, so that a class's energies stay in the L1 cache
 
 
 class Lattice(NamedTuple):
     """Labels with a border one site wide.
 
     A plane is one long row, so vector loops do not restart at each image row. Its pitch is
-    odd, which makes the checkerboard colour of a site the parity of its index.
+    odd, which makes the checkerboard colour of a site the parity of its index. Two rows of
+    border cover what a pair of vectors runs over.
     """
 
     padded: np.ndarray
@@ -27,7 +29,10 @@ class Lattice(NamedTuple):
     @classmethod
     def empty(cls, shape: Triple) -> "Lattice":
         depth, height, width = shape
-        return cls(np.zeros((depth + 2, height + 2, (width + 2) | 1), np.uint8), shape)
+        sizes = depth + 2, height + 2, max(width + 2, LANES) | 1
+        # Kernels work in whole vectors, and may touch one beyond the end.
+        roomy = np.zeros(math.prod(sizes) + 2 * LANES, np.uint8)
+        return cls(roomy[: -2 * LANES].reshape(sizes), shape)
 
     @classmethod
     def of(cls, labels: np.ndarray) -> "Lattice":
@@ -52,7 +57,9 @@ class Lattice(NamedTuple):
                 lattice.padded.shape, origin, factors, parent_origin, strict=True
             )
         )
-        _upsample(plain(parents), z, y, x, lattice.padded)
+        columns = x[(x >= 0) & (x < parents.shape[2])].astype(np.uint32)
+        plane = np.zeros((parents.shape[1], len(x)), np.uint8)
+        _upsample(plain(parents), z, y, int((x < 0).sum()), columns, plane, lattice.padded)
         return lattice
 
     @property
@@ -66,50 +73,51 @@ class Lattice(NamedTuple):
             yield self.padded[Box.at(triple(1 + offset), self.shape).slices()]
 
 
-@kernel
+@bare_kernel
 def _upsample(
-    parents: np.ndarray, zs: np.ndarray, ys: np.ndarray, xs: np.ndarray, padded: np.ndarray
+    parents: np.ndarray,
+    zs: np.ndarray,
+    ys: np.ndarray,
+    first: int,
+    columns: np.ndarray,
+    plane: np.ndarray,
+    padded: np.ndarray,
 ) -> None:
-    depth, height, width = parents.shape
-    first, last = (xs < 0).sum(), (xs < width).sum()
-    columns = xs[first:last].astype(np.uint32)
-    plane = np.zeros((height, xs.size), np.uint8)
+    (depth, height, _), pitch = parents.shape, padded.shape[2]
     for z in range(zs.size):
         if not 0 <= zs[z] < depth:
             continue
         if z == 0 or zs[z] != zs[z - 1]:
             for y in range(height):
-                source, target = parents[zs[z], y], plane[y, first:last]
+                source, target = parents[zs[z], y], plane[y, first:]
                 for x in range(columns.size):
                     target[x] = source[columns[x]]
         for y in range(ys.size):
             if 0 <= ys[y] < height:
-                source, target = plane[ys[y]], padded[z, y]
-                for x in range(xs.size):
-                    target[x] = source[x]
+                for x in range(0, pitch, LANES):
+                    start = min(x, pitch - LANES)
+                    row = load(plane, ys[y] * pitch + start)
+                    store(padded, (z * ys.size + y) * pitch + start, row)
 
 
-@helper
-def count_support(
-    neighbours: Neighbours, start: int, label: np.uint8, stencil: np.ndarray, support: np.ndarray
-) -> None:
+@inlined
+def support(neighbours: Neighbours, site: int, label: int, stencil: tuple[int, ...]) -> Lanes:
     """The total weight of each site's neighbours that hold `label`, in byte lanes.
 
     `stencil` weights the site itself, then its neighbours along z, y and x.
     """
-    here, below, above, before, after, left, right = neighbours
-    own, along_z, along_y, along_x = stencil[0], stencil[1], stencil[2], stencil[3]
-    for i in range(support.size):
-        site = np.uint64(start + i)
-        support[i] = (
-            (own & -np.int8(here[site] == label))
-            + (along_z & -np.int8(below[site] == label))
-            + (along_z & -np.int8(above[site] == label))
-            + (along_y & -np.int8(before[site] == label))
-            + (along_y & -np.int8(after[site] == label))
-            + (along_x & -np.int8(left[site] == label))
-            + (along_x & -np.int8(right[site] == label))
-        )
+    total = equal(load(neighbours[0], site), label) & stencil[0]
+    for axis in range(1, 4):
+        before, after = load(neighbours[2 * axis - 1], site), load(neighbours[2 * axis], site)
+        total = total + (equal(before, label) & stencil[axis])
+        total = total + (equal(after, label) & stencil[axis])
+    return total
+
+
+@inlined
+def reward(theta: int, weight: Lanes) -> Lanes:
+    """theta * weight / FULL_WEIGHT, rounded down."""
+    return (weight * filled(theta)) >> 4
 
 
 @helper

@@ -8,7 +8,8 @@ import numpy as np
 
 from smapdask.geometry import Triple
 from smapdask.kernels.costs import load_costs
-from smapdask.kernels.jit import helper
+from smapdask.kernels.jit import helper, inlined
+from smapdask.kernels.lanes import LANES
 from smapdask.kernels.lattice import Neighbours, interleave, split
 
 
@@ -21,7 +22,7 @@ def rings(
     Each row of labels has a margin of `pitch` zeros at either end.
     """
     depth, height, _ = shape
-    sites = (height * pitch + 1) // 2
+    sites = -(-height * pitch // (2 * LANES)) * LANES
     return (
         np.zeros((classes, 2 * sites), np.int16),
         np.empty((min(half_sweeps + 1, depth), 2, classes, sites), np.int16),
@@ -29,17 +30,15 @@ def rings(
     )
 
 
-@helper
+@inlined
 def load_plane(
     table: np.ndarray, codes: np.ndarray, shape: Triple, pitch: int, z: int, costs: np.ndarray
 ) -> None:
     _, height, width = shape
     for k in range(len(table)):
         for y in range(height):
-            row = costs[k, y * pitch : (y + 1) * pitch]
-            row[0] = row[width + 1] = row[pitch - 1] = 0
-            load_costs(table[k], codes, (z * height + y) * width, row[1 : width + 1])
-        costs[k, height * pitch :] = 0
+            row = costs[k, y * pitch + 1 : y * pitch + 1 + width]
+            load_costs(table[k], codes, (z * height + y) * width, row)
 
 
 @helper

@@ -37,6 +37,7 @@ class Runner:
     task_bytes: The most memory that one task may hold.
     window_bytes: And the most input that may wait for it.
     fewest_blocks: Small volumes are cut until they have this many; by default one a worker.
+    holds_scan: Whether there is room to read the whole scan into memory.
     """
 
     workers: int = 1
@@ -47,6 +48,7 @@ class Runner:
     task_bytes: int = 1 << 30
     window_bytes: int = 1 << 30
     fewest_blocks: int = 0
+    holds_scan: bool = False
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
     def on_threads(self) -> "Runner":

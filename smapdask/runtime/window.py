@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -44,7 +45,7 @@ class Window:
         arrays = [self._array(read, before, after) for read in reads]
         is_cut = np.array(arrays[0].numblocks) > 1
         summaries = da.map_overlap(
-            _BlockTask(self.job.detached(), self.grid, places, deliver),
+            _Task(_compute, self.job.detached(), self.grid, places, deliver),
             *arrays,
             depth=[tuple((read.halo * is_cut).tolist()) for read in reads],
             boundary="none",
@@ -82,35 +83,37 @@ class Window:
             piece = volume.arrange(volume.array[volume.index(box)])
             return piece.astype(volume.dtype).rechunk(chunks)
         meta = np.empty((0, 0, 0, 0), volume.dtype)
-        task = _ReadTask(volume, cuts)
+        task = _Task(_read, volume, cuts)
         return da.map_blocks(task, chunks=chunks, meta=meta, name=f"read-{uuid4().hex}")
 
 
-class _Untokenised:
-    """Dask would pickle and hash whole in-memory volumes to name a task."""
+class _Task:
+    """Dask would walk, print and hash a function's arguments, whole volumes among them."""
+
+    __name__ = "task"
+
+    def __init__(self, function: Callable[..., Any], *constants: Any) -> None:
+        self.function = partial(function, *constants)
 
     def __dask_tokenize__(self) -> str:
         return uuid4().hex
 
-
-@dataclass(frozen=True, eq=False)
-class _BlockTask(_Untokenised):
-    job: BlockJob
-    grid: Grid
-    places: dict[tuple[int, ...], Triple]
-    deliver: Deliver | None
-
     def __call__(self, *values: np.ndarray, block_id: tuple[int, ...]) -> Any:
-        index = self.places[block_id]
-        summary = self.job.compute(self.grid.core(index), values)
-        return self.deliver([index], summary) if self.deliver else summary
+        return self.function(block_id, *values)
 
 
-@dataclass(frozen=True, eq=False)
-class _ReadTask(_Untokenised):
-    volume: Volume
-    cuts: list[list[int]]
+def _compute(
+    job: BlockJob,
+    grid: Grid,
+    places: dict[tuple[int, ...], Triple],
+    deliver: Deliver | None,
+    block_id: tuple[int, ...],
+    *values: np.ndarray,
+) -> Any:
+    summary = job.compute(grid.core(places[block_id]), values)
+    return deliver([places[block_id]], summary) if deliver else summary
 
-    def __call__(self, block_id: tuple[int, ...]) -> np.ndarray:
-        z, y, x = (along[i : i + 2] for along, i in zip(self.cuts, block_id[1:], strict=True))
-        return self.volume.read(Box((z[0], y[0], x[0]), (z[1], y[1], x[1])))
+
+def _read(volume: Volume, cuts: list[list[int]], block_id: tuple[int, ...]) -> np.ndarray:
+    z, y, x = (along[i : i + 2] for along, i in zip(cuts, block_id[1:], strict=True))
+    return volume.read(Box((z[0], y[0], x[0]), (z[1], y[1], x[1])))

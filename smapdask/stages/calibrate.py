@@ -10,7 +10,8 @@ from smapdask.geometry import Level
 from smapdask.model import Mixture, Model, decoded
 from smapdask.options import Options
 from smapdask.runtime.runner import Runner
-from smapdask.stages.boundary.self_calibration import Engine, SelfCalibration
+from smapdask.stages.boundary.scanner import class_sizes
+from smapdask.stages.boundary.self_calibration import SelfCalibration
 from smapdask.stages.boundary.train import Effort
 from smapdask.stages.first_model import Start
 from smapdask.stages.refine import Expectation, refine
@@ -25,9 +26,10 @@ from smapdask.volume import Volume
 MOST_PASSES = 20
 PAPER_THETA_ROUNDS = 6  # the report's I
 FIRST_PASSES = 3
+SWEEPS_BEFORE_BOUNDARY = 1  # its first step does all that a second sweep would
 # Early rounds only improve the labels and the scanner; the last one's steps are kept.
-EARLY_ROUNDS = (Effort(2, 10_000), Effort(2, 10_000), Effort(3, 12_000), Effort(3, 16_000))
-LAST_ROUND = Effort(4, 60_000)
+EARLY_ROUNDS = (*[Effort((1, 1), 10_000)] * 2, Effort((1, 1, 3), 12_000), Effort((1, 1, 3), 16_000))
+LAST_ROUND = Effort((1, 1, 3, 3), 60_000)
 STIFFNESSES = (1.0, 1.4)
 
 
@@ -49,21 +51,26 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
         return Calibrated(refined.model)
     if model.classes == 1 or _has_a_divided_class(model):
         return _expecting(sample, *_first_labels(sample, start, refit=False))
+    start = start._replace(model=replace(model, sweeps=SWEEPS_BEFORE_BOUNDARY))
     labels, model = _first_labels(sample, start, refit=True)
-    calibration, smap = (
-        SelfCalibration(runner.on_threads(), sample, model, labels, start.held_back, options.seed),
-        partial(_smap, level),
+    calibration = SelfCalibration(
+        runner.on_threads(), sample, model, labels, start.held_back, options.seed
     )
     calibration.remove_shells()
+    calibration.refit_mixtures()
+    smap, model = partial(_smap, level), calibration.model
+    # Coarse scales average noise away, but erase what is thinner than their sites.
+    depths = [replace(model, thetas=model.thetas[:n]) for n in sorted({1, len(model.thetas)})]
+    variants = [model], depths if len(depths) > 1 else ()
     for index, effort in enumerate(EARLY_ROUNDS):
-        calibration.round(smap, effort, partial(_best_depth, smap) if index == 1 else None)
+        calibration.round(smap, effort, variants[index] if index < len(variants) else ())
         if calibration.is_settled:
             break
         if index == 0:
             calibration.remove_shells()
     if options.method == "rjmcmc":
-        sampler = partial(_marginals, level, options.seed)
-        calibration.round(sampler, LAST_ROUND, partial(_best_stiffness, sampler))
+        couplings = [replace(calibration.model, stiffness=each) for each in STIFFNESSES]
+        calibration.round(partial(_marginals, level, options.seed), LAST_ROUND, couplings)
     else:
         calibration.round(smap, LAST_ROUND)
     return _expecting(sample, calibration.labels, calibration.model)
@@ -74,12 +81,11 @@ def _expecting(sample: EncodedSample, labels: np.ndarray, model: Model) -> Calib
     sizes, sums = [], []
     for place in sample.places:
         tile, values = labels[place.slices()].ravel(), sample.codes[:, *place.slices()]
-        sizes.append(np.bincount(tile, minlength=model.classes + 1)[1:, None])
-        sums.append(
-            np.transpose([np.bincount(tile, v.ravel(), model.classes + 1)[1:] for v in values])
-        )
+        sizes.append(class_sizes(tile, model.classes)[:, None])
+        values = values.reshape(len(values), -1).astype(np.float32)
+        sums.append([values @ (tile == k + 1).astype(np.float32) for k in range(model.classes)])
     total = np.maximum(np.sum(sizes, axis=0), 1)
-    means = np.sum(sums, axis=0) / total
+    means = np.sum(sums, axis=0, dtype=float) / total
     errors = np.sqrt(((np.array(sums) - np.array(sizes) * means) ** 2).sum(axis=0)) / total
     steps = np.array([scale.step for scale in sample.scales])
     return Calibrated(model, Expectation(decoded(sample.scales, means.T).T, errors * steps))
@@ -117,40 +123,21 @@ def _new_labels(level: Level) -> Volume:
 
 
 def _smap_pass(
-    level: Level, model: Model, codes: np.ndarray
+    level: Level, model: Model, codes: np.ndarray, theta_rounds: int = 1
 ) -> tuple[np.ndarray, Model, ClassStatistics]:
     scan, labels = Scan(Volume(codes, "czyx", level.spacing), is_encoded=True), _new_labels(level)
-    statistics, thetas = smap_pass(Runner(), scan, replace(model, boundary=None), [labels])
+    bare = replace(model, boundary=None)
+    statistics, thetas = smap_pass(Runner(), scan, bare, [labels], theta_rounds)
     return labels.array, replace(model, thetas=thetas), statistics
 
 
-def _smap(level: Level, model: Model, codes: np.ndarray) -> tuple[np.ndarray, Model]:
-    return _smap_pass(level, model, codes)[:2]
+def _smap(level: Level, model: Model, codes: np.ndarray) -> np.ndarray:
+    return _smap_pass(level, model, codes, theta_rounds=0)[0]
 
 
-def _marginals(
-    level: Level, seed: int, model: Model, codes: np.ndarray
-) -> tuple[np.ndarray, Model]:
+def _marginals(level: Level, seed: int, model: Model, codes: np.ndarray) -> np.ndarray:
     scan, labels = Scan(Volume(codes, "czyx", level.spacing), is_encoded=True), _new_labels(level)
     bare = replace(model, boundary=None)
     chain = chain_from_model(Runner(), scan, bare, False, seed)
     label_by_marginals(chain, scan, bare, [labels], refit=True, keep_order=True)
-    return labels.array, model
-
-
-def _fewest_errors(
-    engine: Engine, models: list[Model], codes: np.ndarray, truth: np.ndarray
-) -> Model:
-    return min(models, key=lambda model: np.count_nonzero(engine(model, codes)[0] != truth))
-
-
-def _best_depth(engine: Engine, model: Model, codes: np.ndarray, truth: np.ndarray) -> Model:
-    """Coarse scales average noise away, but erase what is thinner than their sites."""
-    depths = sorted({1, len(model.thetas)})
-    return _fewest_errors(
-        engine, [replace(model, thetas=model.thetas[:n]) for n in depths], codes, truth
-    )
-
-
-def _best_stiffness(engine: Engine, model: Model, codes: np.ndarray, truth: np.ndarray) -> Model:
-    return _fewest_errors(engine, [replace(model, stiffness=s) for s in STIFFNESSES], codes, truth)
+    return labels.array

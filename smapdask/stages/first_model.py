@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smapdask.errors import InputError
-from smapdask.model import GreyScale, Mixture, Model, Theta, by_rising_mean, decoded
+from smapdask.model import Mixture, Model, Theta, by_rising_mean, decoded
 from smapdask.stages.mixtures import MOST_SAMPLES, fit_mixture
 from smapdask.stages.samples import EncodedSample
 from smapdask.stages.start import first_labels
@@ -53,7 +53,9 @@ def first_model(sample: EncodedSample, classes: int, thetas: tuple[Theta, ...]) 
         groups = [sample.codes[:, labels == label] for label in range(1, labels.max() + 1)]
     if len(groups) < classes:
         raise InputError(f"cannot find {classes} classes: the image has at most {len(groups)}")
-    found = [_gaussian(group, sample.scales) for group in groups]
+    # Exact values stay certain against any neighbours, even one step apart.
+    floors = [scale.step / 20 if is_exact else scale.least_spread for scale in sample.scales]
+    found = [_gaussian(decoded(sample.scales, group), np.array(floors)) for group in groups]
     mixtures = by_rising_mean(found)
     indices = tuple(
         mixtures.index(each) for each, is_tail in zip(found, tails, strict=True) if is_tail
@@ -90,7 +92,6 @@ def _one_group_a_value(sample: EncodedSample, classes: int) -> list[np.ndarray] 
     return list(distinct[:, :, None]) if len(distinct) == classes else None
 
 
-def _gaussian(codes: np.ndarray, scales: tuple[GreyScale, ...]) -> Mixture:
-    values, floor = decoded(scales, codes), np.diag([scale.least_spread**2 for scale in scales])
-    covariance = np.atleast_2d(np.cov(values, bias=True)) + floor
+def _gaussian(values: np.ndarray, floors: np.ndarray) -> Mixture:
+    covariance = np.atleast_2d(np.cov(values, bias=True)) + np.diag(floors**2)
     return Mixture(np.ones(1), values.mean(axis=1)[None], covariance[None])

@@ -1,33 +1,60 @@
-"""The memory and scratch space that the stages need, before anything is known of the values."""
+"""The memory that the stages hold. `tests/test_memory.py` holds these figures to the truth.
+
+Unless a name says otherwise they are bytes for each voxel of a block with its halo.
+"""
 
 import math
-from typing import NamedTuple
 
-from smapdask.options import Options
+import numpy as np
+
 from smapdask.stages.scan import Scan
 
-HALO = 20
-COPY_BYTES = 256 << 20
-USUAL_CLASSES = 6  # when they are still to be counted; more only make the blocks smaller
+FLAG_BYTES = 9  # which voxels are valid or flawed, and the comparisons that tell
+SAMPLE_SITES = 3_000_000  # with the gaps between its tiles
+DEEP_BLOCK = 64
 
 
-class Footprint(NamedTuple):
-    """Attributes:
-    task: Bytes that the heaviest task holds, for each voxel of its block and halo.
-    waiting: Bytes of that task's input, for each voxel.
-    read: The least that a task needs to decode its source.
-    calibration: Bytes, whatever the size of the volume.
-    """
-
-    task: float
-    waiting: float
-    read: int
-    calibration: int
+def input_bytes(scan: Scan) -> int:
+    return sum(read.volume.voxel_bytes for read in scan.reads())
 
 
-def of(scan: Scan, options: Options) -> Footprint:
-    return Footprint(8, scan.image.voxel_bytes, 0, 300_000_000)
+def encoding_bytes(scan: Scan) -> int:
+    """To turn a block of input into grey codes."""
+    image, corrections = scan.image, scan.corrections
+    if scan.is_encoded:
+        return 2 * input_bytes(scan)
+    size, is_direct = image.dtype.itemsize, image.dtype in (np.uint8, np.uint16, np.float32)
+    converting = size if is_direct else 4 + size if size <= 2 else 26
+    is_flawed = scan.mask or corrections.padding or image.dtype.kind == "f"
+    flags = FLAG_BYTES if is_flawed or corrections.outliers.limits else 2
+    cleaning = image.voxel_bytes * bool(corrections.outliers.limits)
+    return input_bytes(scan) + 2 * image.channels + converting + flags + cleaning
 
 
-def scratch_bytes(scan: Scan, options: Options, on_cluster: bool) -> int:
-    return math.prod(scan.image.shape)
+def labelling_bytes(scan: Scan, classes: int, with_probabilities: bool) -> float:
+    """For the finest level, from its input to its stored labels."""
+    channels, depth = scan.image.channels, scan.image.shape[0]
+    fields = 4 * classes + 8 if channels > 1 else 0
+    # The sweeps and the boundary stage keep a few planes, which in a thin image are all of it.
+    planes = (min(depth, 8) + 1) * (22 * classes + 12 * channels) / min(depth, DEEP_BLOCK)
+    rest = input_bytes(scan) + 2 * channels + fields + planes + 4 + 9 * classes * with_probabilities
+    return max(encoding_bytes(scan), rest)
+
+
+def coarse_bytes(classes: int) -> int:
+    return 6 * classes + 16
+
+
+def chain_bytes(channels: int, classes: int) -> int:
+    """A split lists its voxels, and a sweep tallies each class."""
+    return 44 + 8 * channels + max(4 * classes, 8)
+
+
+def calibration_total(scan: Scan, classes: int) -> int:
+    """For the whole sample, however large the volume."""
+    image = scan.image
+    sites = min(1.2 * math.prod(image.shape), SAMPLE_SITES)
+    states = (10 * classes + 10 * image.channels) * (1 + 1 / min(image.shape[0], 32))
+    fields = 8 * classes * (image.channels > 1)
+    each = 45 + 4 * input_bytes(scan) + 24 * image.channels + states + fields
+    return int(sites * each + min(40 * classes * sites, 100e6))

@@ -1,6 +1,5 @@
 """A model's cost of each class at each voxel: l(0) of equation 17."""
 
-from dataclasses import astuple
 from functools import partial
 
 import numpy as np
@@ -29,4 +28,5 @@ def voxel_costs(model: Model, codes: np.ndarray) -> np.ndarray:
 
 def components(model: Model) -> Components:
     """Those of all the classes, one after another."""
-    return Components.of(*map(np.concatenate, zip(*map(astuple, model.mixtures), strict=True)))
+    parts = ((each.weights, each.means, each.covariances) for each in model.mixtures)
+    return Components.of(*map(np.concatenate, zip(*parts, strict=True)))

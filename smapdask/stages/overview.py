@@ -1,5 +1,6 @@
 """Local means on a coarse lattice over the whole volume."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ from smapdask.geometry import Box, Triple, shrunk
 from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch
 from smapdask.runtime.runner import Runner
+from smapdask.stages.footprint import encoding_bytes
 from smapdask.stages.scan import Encoder, Scan
 
 Pieces = list[tuple[Box, np.ndarray]]
@@ -23,7 +25,9 @@ def overview(
 ) -> np.ndarray:
     """(c, z, y, x) mean codes of the square of `radius` in the slice; NaN is no data."""
     image = scan.image
-    grid = runner.grid(image.shape, radius + scan.corrections.halo, image.voxel_bytes)
+    squares = 5 * image.channels * (2 * radius + 1) ** 2 / math.prod(strides)
+    thinnest = 2 * (radius + scan.corrections.halo)
+    grid = runner.grid(image.shape, thinnest, encoding_bytes(scan) + squares)
     function = partial(_local_means, scan.encoder(scales), strides, radius)
     means = np.empty((image.channels, *shrunk(image.shape, strides)), np.float32)
     for box, piece in runner.map_blocks(purpose, function, grid, scan.reads(radius)):

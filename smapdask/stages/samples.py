@@ -1,19 +1,22 @@
 """Sample tiles, spread over the volume by position and never by chunk."""
 
 import math
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from smapdask.errors import InputError
 from smapdask.geometry import Box, Level, Triple, compact_shape, shrunk, triple
+from smapdask.kernels.counter_random import uniforms
 from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch
 from smapdask.runtime.grid import Grid
-from smapdask.runtime.runner import BLOCK_VOXELS, Runner
+from smapdask.runtime.runner import Runner
 from smapdask.stages.features import Features, local_features
+from smapdask.stages.footprint import encoding_bytes
 from smapdask.stages.grey_scale import fit_grey_scale
 from smapdask.stages.scan import Encoder, Scan
 from smapdask.stages.smap import deepest_pyramid
@@ -129,7 +132,10 @@ def draw_sample(runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box] = (
     def read(tiles: Callable[[], list[Triple]]) -> tuple[Sample, np.ndarray]:
         boxes = [Box.whole(shape)]
         if math.prod(shape) > TILES * TILE_VOXELS:
-            boxes = [*wanted, *(tile_box(index, shape) for index in tiles())]
+            boxes = [
+                *wanted,
+                *(tile_box(index, shape) for index in tiles()),
+            ]
         sample = _read_tiles(runner, scan, sorted(list(dict.fromkeys(boxes))[:TILES]))
         values, valid = sample.cleaned(scan)
         return sample, np.array([channel[valid] for channel in values])
@@ -159,12 +165,19 @@ def _cleaned(encoder: Encoder, *patches: Patch) -> tuple[np.ndarray, np.ndarray]
 
 def _even_tiles(shape: Triple, seed: int) -> list[Triple]:
     points = np.random.default_rng(seed).random(3) + np.arange(8 * TILES)[:, None] * EVEN_STEPS
-    return list(map(triple, (points % 1 * shape) // tile_shape(shape)))
+    tiles = ((points % 1 * shape) // tile_shape(shape)).astype(int).tolist()
+    return list(dict.fromkeys(map(tuple, tiles)))[:TILES]
 
 
-def _read_tile(volumes: list[Volume], box: Box) -> list[Patch]:
-    # A copy, or each tile would keep alive the whole chunk that it was cut from.
-    return [Patch(volume.read(box).copy(), box.start) for volume in volumes]
+def _read_group(volumes: list[Volume], boxes: list[Box]) -> dict[Box, list[Patch]]:
+    starts, stops = np.transpose(boxes, (1, 0, 2))
+    around = Box(triple(starts.min(axis=0)), triple(stops.max(axis=0)))
+    parts = [volume.read(around) for volume in volumes]
+    # Copies, or each tile would keep alive all that it was cut from.
+    return {
+        box: [Patch(part[:, *box.slices(around.start)].copy(), box.start) for part in parts]
+        for box in boxes
+    }
 
 
 def _read_tiles(runner: Runner, scan: Scan, boxes: list[Box]) -> Sample:
@@ -176,8 +189,12 @@ def _read_tiles(runner: Runner, scan: Scan, boxes: list[Box]) -> Sample:
     pitch = (math.ceil(height / gap) + 1) * gap
     places = [Box.at((0, index * pitch, 0), box.shape) for index, box in enumerate(boxes)]
     level = Level((depth, pitch * (len(boxes) - 1) + height, width), finest.spacing)
-    patches = runner.map(partial(_read_tile, [read.volume for read in scan.reads()]), boxes)
-    return Sample(boxes, places, level, patches)
+    by_chunk = defaultdict(list)
+    for box in boxes:
+        by_chunk[triple(np.floor_divide(box.start, scan.image.read_unit))].append(box)
+    read = partial(_read_group, [read.volume for read in scan.reads()])
+    patches = ChainMap(*runner.map(read, list(by_chunk.values())))
+    return Sample(boxes, places, level, [patches[box] for box in boxes])
 
 
 @dataclass(frozen=True)
@@ -190,20 +207,17 @@ class _Lottery:
         return _Lottery(sorted(self.tickets + other.tickets)[:TILES])
 
 
-def survey_grid(shape: Triple) -> Grid:
+def survey_grid(runner: Runner, shape: Triple, voxel_bytes: float) -> Grid:
     """Blocks of whole tiles, whatever the user's chunks."""
-    return Grid(
-        shape, triple(np.maximum(compact_shape(shape, BLOCK_VOXELS // 2), tile_shape(shape)))
-    )
+    return replace(runner, edge=None).grid(shape, 1, voxel_bytes)
 
 
 def _occupied_tiles(runner: Runner, scan: Scan, seed: int) -> list[Triple]:
     """Look at the whole volume, for when the subject fills little of it."""
     function = partial(_draw_tickets, scan.encoder(), seed)
     reads = [read._replace(halo=0) for read in scan.reads()]
-    lottery = runner.map_blocks(
-        "Finding the subject", function, survey_grid(scan.image.shape), reads
-    )
+    grid = survey_grid(runner, scan.image.shape, 2 * encoding_bytes(scan))
+    lottery = runner.map_blocks("Finding the subject", function, grid, reads)
     return [index for _, index in lottery.tickets] or [(0, 0, 0)]
 
 
@@ -212,7 +226,7 @@ def _draw_tickets(
 ) -> tuple[list[np.ndarray], _Lottery]:
     (image, valid), tile = _cleaned(encoder, *source), tile_shape(encoder.whole)
     counts = shrunk(core.shape, tile)
-    waits = np.random.default_rng([seed, *core.start]).exponential(size=counts)
+    waits = -np.log(uniforms(seed, shrunk(core.start, tile), counts, shrunk(encoder.whole, tile)))
     tickets = []
     for index in np.ndindex(counts):
         place = Box.at(triple(np.multiply(index, tile)), tile).slices()

@@ -14,6 +14,8 @@ from smapdask.runtime.runner import Runner
 from smapdask.stages.samples import TILES, survey_grid, tile_box, tile_shape
 from smapdask.volume import Volume
 
+DENSE_BYTES = 120  # a voxel, if every one is marked
+
 
 def locate_scribbles(
     runner: Runner, scribbles: Volume, classes: int | None
@@ -22,7 +24,10 @@ def locate_scribbles(
     shape = scribbles.shape
     function = partial(_count_by_tile, tile_shape(shape))
     counts = runner.map_blocks(
-        "Reading the scribbles", function, survey_grid(shape), [Read(scribbles)]
+        "Reading the scribbles",
+        function,
+        survey_grid(runner, shape, DENSE_BYTES),
+        [Read(scribbles)],
     )
     ranked = sorted(counts, key=lambda key: (-counts[key], key))
     marked = {label for label, *_ in ranked}

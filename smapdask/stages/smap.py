@@ -16,7 +16,7 @@ from smapdask.model import Model, Theta
 from smapdask.runtime.blocks import Patch, Read, Write
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import Runner
-from smapdask.stages import transitions
+from smapdask.stages import footprint, transitions
 from smapdask.stages.finish import Finish, finishing_halo
 from smapdask.stages.likelihood import evidence_for
 from smapdask.stages.scan import Encoder, Scan
@@ -47,9 +47,8 @@ def halo(model: Model, n: int) -> int:
 
 
 def finest_grid(runner: Runner, scan: Scan, model: Model, with_probabilities: bool = False) -> Grid:
-    image, thinnest = scan.image, 2 * halo(model, 0)
-    class_bytes = 2 * (image.channels > 1) + 4 * with_probabilities
-    return runner.grid(image.shape, thinnest, image.voxel_bytes + class_bytes * model.classes)
+    voxel_bytes = footprint.labelling_bytes(scan, model.classes, with_probabilities)
+    return runner.grid(scan.image.shape, 2 * (halo(model, 0) + scan.corrections.halo), voxel_bytes)
 
 
 @dataclass(frozen=True)
@@ -71,6 +70,7 @@ class Scale:
     theta: Theta
     encoder: Encoder | None = None
     finish: Finish | None = None
+    counts_transitions: bool = True
 
     def coarsen_block(self, core: Box, *source: Patch) -> tuple[list[np.ndarray], None]:
         if self.encoder:
@@ -110,6 +110,8 @@ class Scale:
             theta=(theta.theta1, theta.theta2),
             sweeps=self.model.sweeps,
         )
+        if not self.counts_transitions:
+            return fine, TransitionCounts()
         sites = sparse_sites(self.level.shape, transitions.SITES, core) - np.array(origin)[:, None]
         costs = evidence.at(np.ravel_multi_index(tuple(sites), evidence.shape))
         return fine, transitions.count_transitions(costs, sites, coarse, fine, weights, theta)
@@ -126,6 +128,7 @@ def smap_pass(
     """Fill the labels, and the probabilities if `outputs` has both.
 
     Each scale is labelled, and its theta updated, up to `theta_rounds` times (the report's I).
+    With 0 it is labelled once, and its theta stays.
     Returns the class statistics and the updated theta of each scale.
     """
     levels, scratch = scan.image.level.pyramid(len(model.thetas)), runner.scratch
@@ -136,7 +139,8 @@ def smap_pass(
     scales[0] = replace(scales[0], encoder=scan.encoder(model.grey_scales), finish=finish)
     grids = [finest_grid(runner, scan, model, len(outputs) > 1)]
     grids += [
-        runner.grid(level.shape, 2 * halo(model, 1), 2 * model.classes) for level in levels[1:]
+        runner.grid(level.shape, 2 * halo(model, 1), footprint.coarse_bytes(model.classes))
+        for level in levels[1:]
     ]
     costs: list[Volume] = []
 
@@ -170,9 +174,10 @@ def smap_pass(
             Read(parents, margin if is_unhalved else margin // 2 + 1, factors),
             *source(n, margin),
         ]
-        for _ in range(theta_rounds):
+        for _ in range(max(theta_rounds, 1)):
             used = thetas[n]
-            function, writes = replace(scales[n], theta=used).label_block, list(map(Write, targets))
+            scale = replace(scales[n], theta=used, counts_transitions=theta_rounds > 0)
+            function, writes = scale.label_block, list(map(Write, targets))
             summary = runner.map_blocks(f"Labelling level {n}", function, grids[n], reads, writes)
             thetas[n] = transitions.updated(used, summary.transitions, model.classes)
             if theta_change(used, thetas[n]) < THETA_TOLERANCE:

@@ -7,7 +7,7 @@ themselves, and are integers, so that their sum over blocks does not depend on o
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def stencils(level: Level) -> np.ndarray:
 class TransitionCounts:
     """Sums over sites of v v^T, where v = (1, P(class = parent's), score of theta1, of theta2)."""
 
-    moments: np.ndarray
+    moments: np.ndarray = field(default_factory=lambda: np.zeros((4, 4), int))
 
     def __add__(self, other: "TransitionCounts") -> "TransitionCounts":
         return TransitionCounts(self.moments + other.moments)

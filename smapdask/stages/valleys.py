@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+
+from smapdask.kernels.blur import gaussian_weights
 
 BINS = 128
 BIN_SMOOTHING = 2.0
+_SMOOTHING = gaussian_weights(BIN_SMOOTHING, 4)
 BINS_AVERAGED = 2 * BIN_SMOOTHING  # roughly; it shrinks the counting error of a height
 LEAST_DEPTH = 0.15  # of the lower of the two peaks
 LEAST_SIGNIFICANCE = 4.0  # standard errors
@@ -26,9 +28,7 @@ def deepest_valley(values: np.ndarray, independence: float) -> Cut | None:
     if len(values) < FEWEST_VALUES:
         return None
     counts, edges = _histogram(values)
-    heights = ndimage.gaussian_filter1d(
-        counts * independence * BINS_AVERAGED, BIN_SMOOTHING, mode="constant"
-    )
+    heights = np.convolve(counts * independence * BINS_AVERAGED, _SMOOTHING, "same")
     peaks = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
     depths = peaks - heights
     significance = depths * (depths > LEAST_DEPTH * peaks) / np.sqrt(np.maximum(peaks, 1e-9))

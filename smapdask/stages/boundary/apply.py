@@ -1,87 +1,105 @@
 """Runs the boundary stage on a block."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from smapdask.geometry import Box, Triple
-from smapdask.kernels import boundary as kernels
-from smapdask.kernels.boundary import CERTAIN, GAP, GREY
+from smapdask.kernels import boundary as rows
+from smapdask.kernels import boundary_planes
+from smapdask.kernels.boundary import CENTRE, CERTAIN, GAP, GREY, WIDEST_GAP
+from smapdask.kernels.boundary_planes import COST, HIGHEST_COST, NO_CHANCES
 from smapdask.kernels.costs import NAT, Evidence
 from smapdask.kernels.jit import plain
-from smapdask.kernels.stencil import LARGEST_FIELD, REACH, quantised
+from smapdask.kernels.lanes import LANES, aligned_zeros, doubled
+from smapdask.kernels.stencil import LARGEST_FIELD, REACH, STRIP, quantised
 from smapdask.model import Boundary, GreyScale, Step, decoding
 
 WINDOW = 2 * REACH + 1
+LARGEST_SCORE = 16_000  # so that two of them differ within int16
+LARGEST_FACTOR = 0.499  # of the upper half of a product
 
 
 def halo(boundary: Boundary | None) -> int:
-    return REACH * len(boundary.steps) if boundary else 0
+    return sum(step.reach for step in boundary.steps) if boundary else 0
 
 
 class Planes:
-    """A block's planes in the kernels' layout and fixed point."""
+    """A block's data in the kernels' fixed point."""
 
     def __init__(
         self, boundary: Boundary, scales: Sequence[GreyScale], evidence: Evidence, codes: np.ndarray
     ) -> None:
-        self.evidence, self.codes, self.shape = evidence, codes, evidence.shape
         self.classes, self.channels = boundary.centres.shape
-        self.pitch = self.shape[2] + REACH
-        self.centres = (GREY * boundary.centres).astype(np.float32)
-        self.loadings = boundary.loadings.astype(np.float32)
+        self.rivals, self.shape = self.classes - 1, evidence.shape
+        self.greys = self.channels * (1 if self.classes == 2 else 2)
+        self.loadings = boundary.loadings[1:] - boundary.loadings[0]
+        self.centres = doubled(np.clip(CENTRE * boundary.centres.T, -32767, 32767))
         zeros, step = decoding(scales).T
         limits = np.clip(GREY * boundary.limits, -LARGEST_FIELD, LARGEST_FIELD)
+        self.largest_grey = np.abs(limits).max()
         offsets, slopes = (zeros - boundary.origin) / boundary.unit, step / boundary.unit
-        self.normalising = plain(
-            np.column_stack([GREY * offsets, GREY * slopes, *limits]), np.float32
+        normalising = np.column_stack([GREY * offsets, GREY * slopes, *limits])
+        table = np.minimum(evidence.table[1:], HIGHEST_COST)
+        table -= np.minimum(evidence.table[0], HIGHEST_COST)
+        table *= COST // NAT
+        self.sources = table, evidence.codes, codes, plain(normalising, np.float32), self.centres
+
+    def fixed_point(self, step: Step) -> np.ndarray:
+        """A step's weights, for scores in the finest unit that cannot overflow."""
+        weights = np.zeros((rows.LOADINGS + self.greys, (REACH + 1) ** 3))
+        weights[rows.W], class_unit, bound = quantised(step.class_stencil / CERTAIN, CERTAIN)
+        biases, terms = step.biases[1:] - step.biases[0], weights[rows.TERMS]
+        terms[: rows.FLOOR] = class_unit, step.carry / GAP, step.trust / COST
+        bound += abs(step.carry) * WIDEST_GAP / GAP + abs(step.trust) * HIGHEST_COST / NAT
+        loadings = weights[rows.LOADINGS :, : self.rivals].reshape(-1, self.channels, self.rivals)
+        for kind, stencil in enumerate(step.grey_stencils):
+            weights[rows.V + kind], unit, reach = quantised(stencil / GREY, self.largest_grey)
+            loadings[kind] = unit * self.loadings.T
+            bound += reach * np.abs(self.loadings).sum(axis=1).max()
+        finest = max(
+            (bound + np.abs(biases).max()) / LARGEST_SCORE,
+            max(np.abs(terms).max(), np.abs(loadings).max()) / LARGEST_FACTOR,
         )
-
-    def new_data(self, planes: int) -> np.ndarray:
-        return self._ring(planes, self.classes + self.channels)
-
-    def new_states(self, planes: int) -> np.ndarray:
-        return self._ring(planes, 2 * (self.classes + self.channels) - 1)
-
-    def begin(self, z: int, labels: np.ndarray, data: np.ndarray, state: np.ndarray) -> None:
-        table, columns = self.evidence.table, self.evidence.codes
-        kernels.load_data(table, columns, self.codes, z, self.normalising, data)
-        kernels.begin(plain(labels[z]), data, self.centres, state)
-
-    def step(
-        self,
-        weights: tuple[np.ndarray, ...],
-        ring: np.ndarray,
-        z: int,
-        data: np.ndarray,
-        state: np.ndarray,
-    ) -> None:
-        class_stencil, grey_stencils, terms = weights
-        kernels.step(
-            ring, z, self.shape, data, self.centres, self.loadings,
-            class_stencil, grey_stencils, terms, state,
-        )  # fmt: skip
-
-    def gaps(self, state: np.ndarray) -> np.ndarray:
-        return state[..., -self.classes :, :]
-
-    def as_image(self, planes: np.ndarray) -> np.ndarray:
-        """(..., sites) as (..., y, x)."""
-        first, (_, height, width) = kernels.first_site(self.pitch), self.shape
-        rows = planes[..., first : first + height * self.pitch]
-        return rows.reshape(*planes.shape[:-1], height, self.pitch)[..., :width]
-
-    def _ring(self, planes: int, fields: int) -> np.ndarray:
-        sites = (self.shape[1] + 2 * REACH) * self.pitch + 2 * REACH
-        return np.zeros((planes, fields, sites), np.int16)
+        coarseness = min(2 ** max(np.ceil(np.log2(finest * GAP)), 0), GAP)
+        terms *= 65536 * GAP / coarseness
+        loadings *= 65536 * GAP / coarseness
+        terms[rows.FLOOR : rows.STEP_REACH + 1] = -WIDEST_GAP / coarseness, coarseness, step.reach
+        # Each product rounds down, by half a unit on average. A tie goes to the lower class.
+        weights[rows.BIASES, : self.rivals] = biases * GAP / coarseness + 1 + self.greys / 2
+        return doubled(weights.clip(-32767, 32767))
 
 
-def fixed_point(step: Step) -> tuple[np.ndarray, ...]:
-    """A step's weights for the kernels' integer fields."""
-    class_stencil, class_unit = quantised(step.class_stencil / CERTAIN, CERTAIN + 1)
-    grey_stencils, grey_unit = quantised(step.grey_stencils / GREY, LARGEST_FIELD)
-    terms = [class_unit, grey_unit, step.carry / GAP, step.trust / NAT, *step.biases]
-    return class_stencil, grey_stencils, np.array(terms, np.float32)
+class Sheets:
+    """Room for the planes of a `box` of a block, whose `labels` have contiguous rows."""
+
+    def __init__(self, planes: Planes, labels: np.ndarray, box: Box) -> None:
+        self.planes, (self.depth, self.height, self.width) = planes, box.shape
+        # Loads are quicker from whole half vectors, which narrow rows cannot afford.
+        grain = LANES // 2 if self.width > 4 * LANES else 1
+        self.pitch = -(-(self.width + REACH) // grain) * grain
+        self.first = REACH * self.pitch + LANES
+        self.frame = np.array([box.shape, box.start, labels.strides])
+        self.row = np.empty(self.width + LANES, np.int16)
+
+    def flat(self, labels: np.ndarray) -> np.ndarray:
+        span = np.dot(np.subtract(labels.shape, 1), labels.strides) + 1
+        return np.lib.stride_tricks.as_strided(labels, (span,), (1,))
+
+    def new_data(self, live: int) -> np.ndarray:
+        return self._zeros(min(live, self.depth) + 1, self.planes.classes + self.planes.channels)
+
+    def new_states(self, rings: int, live: int) -> np.ndarray:
+        fields = 2 * self.planes.rivals + self.planes.greys - self.planes.channels
+        return self._zeros(rings, min(live, self.depth) + 1, fields)
+
+    def new_work(self) -> np.ndarray:
+        return aligned_zeros((rows.COLUMN_ROWS + self.planes.rivals + self.planes.greys, STRIP))
+
+    def _zeros(self, *leading: Any) -> np.ndarray:
+        sites = (self.height + 2 * REACH) * self.pitch + 4 * LANES
+        return aligned_zeros((*leading, -(-sites // LANES) * LANES))
 
 
 def refine_block(
@@ -92,37 +110,23 @@ def refine_block(
     core: Box,
     with_probabilities: bool,
 ) -> np.ndarray | None:
-    """Replace the `core` of a block's `labels`, and return its probabilities if wanted.
-
-    Each step trails the one before by REACH planes, so only a few planes are live at once.
-    """
-    depth, steps = planes.shape[0], [fixed_point(step) for step in boundary.steps]
-    (top, bottom), (rows, columns) = core.bounds(origin)[0], core.slices(origin)[1:]
-    live = min(WINDOW, depth + REACH)
-    data = planes.new_data(min(halo(boundary) + 1, depth))
-    rings = [*(planes.new_states(live) for _ in steps), planes.new_states(1)]
+    """Replace the `core` of a block's `labels`, and return its probabilities if wanted."""
+    inner = Box.at(tuple(core.bounds(origin)[:, 0].tolist()), core.shape)
+    box = inner.grown(halo(boundary), planes.shape)
+    sheets, steps = Sheets(planes, labels, box), len(boundary.steps)
     chances = np.empty((planes.classes, *core.shape), np.float32) if with_probabilities else None
-    refined = np.empty(planes.shape[1:], np.uint8)
-    for front in range(max(top - halo(boundary), 0), bottom + halo(boundary)):
-        for done, ring in enumerate(rings):
-            z, margin = front - REACH * done, halo(boundary) - REACH * done
-            if z < max(top - margin, 0):
-                break
-            state, own = ring[z % len(ring)], data[z % len(data)]
-            if z >= depth:
-                if live == WINDOW:
-                    state[:] = 0
-            elif done:
-                planes.step(steps[done - 1], rings[done - 1], z, own, state)
-            else:
-                planes.begin(z, labels, own, state)
-        else:
-            kernels.best_labels(planes.gaps(state), own[0], refined)
-            labels[z] = refined
-            if chances is not None:
-                odds = ODDS_OF_GAP.take(-planes.as_image(planes.gaps(state))[:, rows, columns])
-                chances[:, z - top] = odds * ((refined[rows, columns] != 0) / sum(odds))
+    boundary_planes.refine(
+        *planes.sources,
+        sheets.flat(labels),
+        sheets.frame,
+        sheets.pitch,
+        inner.bounds(box.start),
+        np.array([planes.fixed_point(step) for step in boundary.steps]),
+        sheets.new_data(halo(boundary) + REACH),
+        sheets.new_states(steps, WINDOW),
+        sheets.new_states(1, 0)[0, 0],
+        sheets.new_work(),
+        sheets.row,
+        NO_CHANCES if chances is None else chances,
+    )
     return chances
-
-
-ODDS_OF_GAP = np.exp(-np.arange(kernels.WIDEST_GAP * GAP + 1) / GAP).astype(np.float32)

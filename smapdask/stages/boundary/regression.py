@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from smapdask.kernels.contrasts import doubtful_contrasts
+
 RIDGE = 0.3
 MOST_STEPS = 20
 TOLERANCE = 2e-3
+CURVATURE_ROWS = 20_000  # it only steers the steps, so a part of the sites will do
 
 
 def fit_softmax(
@@ -16,24 +19,26 @@ def fit_softmax(
 ) -> np.ndarray:
     """w, near `prior`, such that softmax over k of `features[k] @ w` predicts `truth`.
 
-    `features` is float32 (classes, sites, terms), and `weights` says what each site counts for.
+    `features` is float32 (rivals, sites, terms): those of the first class are 0. `weights` says
+    what each site counts for.
     """
-    classes, count, terms = features.shape
-    rows, sites = features.reshape(-1, terms), np.arange(count)
+    rivals, count, terms = features.shape
+    rows = features.reshape(-1, terms)
+    is_true = (truth == np.arange(rivals + 1)[:, None]).astype(np.float32)
 
     def evaluate(w: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = (rows @ w.astype(np.float32)).reshape(classes, count)
+        scores = np.zeros((rivals + 1, count), np.float32)
+        np.matmul(rows, w.astype(np.float32), out=scores[1:].reshape(-1))
         scores -= scores.max(axis=0)
         odds = np.exp(np.maximum(scores, -30))
         total = odds.sum(axis=0)
-        misfit = weights @ (np.log(total) - scores[truth, sites])
+        misfit = weights @ (np.log(total) - (scores * is_true).sum(axis=0))
         return float(misfit + RIDGE * ((w - prior) ** 2).sum() / 2), odds / total
 
     w = start
     loss, chances = evaluate(w)
     for _ in range(MOST_STEPS):
-        errors = chances * weights
-        errors[truth, sites] -= weights
+        errors = (chances - is_true)[1:] * weights
         gradient = errors.reshape(-1) @ rows + RIDGE * (w - prior)
         direction = np.linalg.solve(_curvature(features, chances, weights), gradient)
         for length in 0.5 ** np.arange(12):
@@ -50,11 +55,6 @@ def fit_softmax(
 
 def _curvature(features: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """From each site's likeliest class against its rivals: exact for two, and near for more."""
-    best, sites = chances.argmax(axis=0), np.arange(chances.shape[1])
-    doubts = chances * chances[best, sites]
-    doubts[best, sites] = 0
-    k, i = np.nonzero(doubts * weights > 1e-3)
-    rows = features[k, i] - features[best[i], i]
-    rows *= np.sqrt(doubts[k, i] * weights[i])[:, None]
+    rows = doubtful_contrasts(features, chances, weights, CURVATURE_ROWS)
     curvature = (rows.T @ rows).astype(float)
     return curvature + np.diag(RIDGE + 1e-5 * curvature.diagonal())

@@ -1,17 +1,19 @@
 """A model of the scanner, y = Gaussian blur * mean[labels] + noise, and scans simulated with it."""
 
-import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from smapdask.kernels.blur import blurred, gaussian_weights
-from smapdask.kernels.shares import class_shares
+from smapdask.geometry import triple
+from smapdask.kernels.blur import gaussian_weights
+from smapdask.kernels.jit import plain
+from smapdask.kernels.shares import add_noise, class_shares, mixed
+from smapdask.stages.sites import thinning_period
 
-BLUR_SITES = (8_000, 40_000)
-BLUR_TAPS = 5_000_000  # a wide blur is fitted at fewer sites
-TAPS_A_FILTERED_VOXEL = 6  # what filtering one class's whole field costs instead
-MEAN_SITES = 400_000  # an error of 1% of the contrast in a mean moves a fraction by half a point
+BLUR_SITES = 50_000
+FEWEST_BLUR_PLANES = 4
+MEAN_SITES = 300_000  # an error of 1% of the contrast in a mean moves a fraction by half a point
 WIDEST_BLUR = 3.0  # voxels
 OVERSHOOT = 1.6  # the fit answers only part of a change in the true blur
 WILD = 6  # standard deviations; a larger residual is a wrong label rather than noise
@@ -51,25 +53,32 @@ class Scanner(NamedTuple):
         )
 
 
-def fit_scanner(
-    codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: int, random: np.random.Generator
-) -> Scanner:
+def fit_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: int) -> Scanner:
     """Least squares, by Gauss-Newton steps from `guess`."""
-    classes = len(guess.means)
-    blur, many = guess.blur, _sites(labels, classes, random)
-    wanted = np.clip(BLUR_TAPS // _taps(blur), *BLUR_SITES)
-    few = many[:, :: many.shape[1] // wanted + 1].copy()
-    weights = 1 / np.sqrt(guess.noise.mean(axis=0))
+    classes, blur, depth, plane = len(guess.means), guess.blur, len(labels), labels[0].size
+    many, middle = _sites(labels, classes), guess.means.mean(axis=0)
+    weights = (1 / np.sqrt(guess.noise.mean(axis=0))).astype(np.float32)[:, None]
     axes = [axis for axis in range(3) if labels.shape[axis] > 1]
 
-    def fit(blur: np.ndarray, sites: np.ndarray = few) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        values = codes[:, *sites].T.astype(float)
-        shares = _shares(labels, sites, classes, blur)
-        # A class without voxels keeps its mean.
-        normal = shares @ shares.T + 1e-3 * np.eye(classes)
-        means = np.linalg.solve(normal, shares @ values + 1e-3 * guess.means)
-        return values - shares.T @ means, shares, means
+    def fitter(sites: np.ndarray, period: int) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
+        """For `sites` in every plane of a `period`."""
+        values = codes.reshape(len(codes), -1).take(sites, 1) - middle.astype(np.float32)[:, None]
+        depths, z = np.arange(period // 2, depth, period), sites // plane
+        held = sites - (z - z // period) * plane
 
+        def fit(blur: np.ndarray) -> tuple[np.ndarray, ...]:
+            fields = class_shares(labels, classes, list(map(_kernel, blur)), depths)
+            shares = fields.take(held, 1).astype(np.float32)
+            shares /= shares.sum(axis=0)
+            # A class without voxels keeps its mean.
+            normal = shares @ shares.T + 1e-3 * np.eye(classes)
+            means = np.linalg.solve(normal, shares @ values.T + 1e-3 * (guess.means - middle))
+            return values - means.T.astype(np.float32) @ shares, shares, means + middle
+
+        return fit
+
+    period = max(min(len(many) // BLUR_SITES, depth // FEWEST_BLUR_PLANES), 1)
+    fit = fitter(many[many // plane % period == period // 2], period)
     for _ in range(rounds):
         residuals = fit(blur)[0]
         nudged = (fit(blur + NUDGE * np.eye(3)[axis])[0] for axis in axes)
@@ -79,74 +88,65 @@ def fit_scanner(
             slopes @ slopes.T + np.eye(len(axes)), slopes @ (residuals * weights).ravel()
         )
         blur = np.clip(blur + change.clip(-1, 1 + blur), 0, _VARIANCES[-1] - NUDGE)
-    residuals, shares, means = fit(blur, many)
+    residuals, shares, means = fitter(many, 1)(blur)
     purity = np.square(shares**2)
-    squares = np.minimum(residuals**2, WILD**2 * (shares.T @ guess.noise))
-    noise = (purity @ squares + 1e-3 * guess.noise) / (purity.sum(axis=1)[:, None] + 1e-3)
+    squares = np.minimum(residuals**2, (WILD**2 * guess.noise.T).astype(np.float32) @ shares)
+    noise = (purity @ squares.T + 1e-3 * guess.noise) / (purity.sum(axis=1)[:, None] + 1e-3)
     return Scanner(blur, means, np.maximum(noise, 1 / 12))
 
 
+def real_noise(codes: np.ndarray, labels: np.ndarray, fitted: Scanner) -> np.ndarray:
+    """What `fitted` leaves of the scan, in standard deviations."""
+    noise, spread = clean_scan(labels, fitted)
+    np.subtract(codes, noise, out=noise)
+    noise /= np.maximum(spread, 0.03, out=spread)
+    return noise.clip(-WILD, WILD, out=noise)
+
+
 def simulate(
-    codes: np.ndarray,
-    labels: np.ndarray,
-    fitted: Scanner,
-    scanner: Scanner,
-    random: np.random.Generator,
+    clean: np.ndarray, noise: np.ndarray, sources: np.ndarray, levels: list[int]
 ) -> np.ndarray:
-    """A scan of `labels` by `scanner`, in float codes.
+    """The codes of a `clean_scan` with the `real_noise` from `elsewhere`.
 
-    Its noise is what `fitted` leaves of the real scan, flipped and shifted. That keeps the
-    noise's correlation and shape, and parts it from the labels.
+    That keeps the noise's correlation and shape, and parts it from the labels.
     """
-    explained, real_spread = clean_scan(labels, fitted)
-    clean, spread = clean_scan(labels, scanner)
-    noise = ((codes - explained) / real_spread).clip(-WILD, WILD).reshape(len(codes), -1)
-    return clean + spread * noise[:, _elsewhere(labels != 0, random)]
+    codes = np.empty(noise.shape, np.uint16)
+    for c, top in enumerate(levels):
+        image, spread, own, target = (each[c].reshape(-1) for each in (*clean, noise, codes))
+        add_noise(image, spread, own, sources.reshape(-1), np.float32(top), target)
+    return codes
 
 
-def clean_scan(labels: np.ndarray, scanner: Scanner) -> tuple[np.ndarray, np.ndarray]:
-    """The scan without its noise, and that noise's standard deviation, as (c, z, y, x)."""
-    table = np.vstack([scanner.means.T, np.sqrt(scanner.noise.T)])
-    weights, table = list(map(_kernel, scanner.blur)), np.pad(table, ((0, 0), (1, 0)))
-    fields = blurred(table.astype(np.float32).take(labels, 1), weights)
-    fields /= np.maximum(blurred(labels != 0, weights), 1e-6)
-    clean, spread = np.split(fields, 2)
-    return clean, np.maximum(spread, 0.03)
+def clean_scan(labels: np.ndarray, scanner: Scanner) -> np.ndarray:
+    """The scan without its noise, and that noise's standard deviation, as (2, c, z, y, x)."""
+    weights, depths = list(map(_kernel, scanner.blur)), np.arange(len(labels))
+    values = plain(np.vstack([scanner.means.T, np.sqrt(scanner.noise.T)]), np.float32)
+    shares = class_shares(labels, len(scanner.means), weights, depths)
+    return mixed(shares, values).reshape(2, -1, *labels.shape)
 
 
-def _shares(labels: np.ndarray, sites: np.ndarray, classes: int, blur: np.ndarray) -> np.ndarray:
-    """Each class's share of the blur at `sites`, by whichever way is quicker."""
-    weights = list(map(_kernel, blur))
-    if _taps(blur) * sites.shape[1] < TAPS_A_FILTERED_VOXEL * classes * labels.size:
-        return class_shares(labels, sites, classes, *weights)
-    flat = np.ravel_multi_index(tuple(sites), labels.shape)
-    shares = np.array([blurred(labels == k + 1, weights).take(flat) for k in range(classes)], float)
-    return shares / shares.sum(axis=0)
-
-
-def _taps(blur: np.ndarray) -> int:
-    return math.prod(_kernel(variance).size for variance in blur)
+def class_sizes(labels: np.ndarray, classes: int) -> np.ndarray:
+    return np.array([np.count_nonzero(labels == k + 1) for k in range(classes)])
 
 
 def _kernel(variance: float) -> np.ndarray:
     return gaussian_weights(np.interp(variance, _VARIANCES, _SIGMAS) * (variance > 0), 2.7)
 
 
-def _sites(labels: np.ndarray, classes: int, random: np.random.Generator) -> np.ndarray:
+def _sites(labels: np.ndarray, classes: int) -> np.ndarray:
     """Half of them shared equally between the classes, so that a rare one is measured too."""
+    sizes = class_sizes(labels, classes)
+    wanted = MEAN_SITES * (1 / classes + sizes / sizes.sum()) / 2
+    periods = (thinning_period(triple(labels.shape), int(n)) for n in sizes // wanted)
     flat = labels.reshape(-1)
-    groups = [np.flatnonzero(flat == k) for k in range(1, classes + 1)]
-    total = sum(map(len, groups))
-    wanted = (round(MEAN_SITES * (1 / classes + len(group) / total) / 2) for group in groups)
-    picked = [
-        group if len(group) <= n else random.choice(group, n)
-        for group, n in zip(groups, wanted, strict=True)
-    ]
-    return np.array(np.unravel_index(np.sort(np.concatenate(picked)), labels.shape))
+    return np.concatenate([np.flatnonzero(flat[::n] == k + 1) * n for k, n in enumerate(periods)])
 
 
-def _elsewhere(valid: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """For each valid voxel the flat index of another, such that neighbours mostly stay so."""
+def elsewhere(valid: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each valid voxel the flat index of another, and -1 for the rest.
+
+    It is a flip and a shift, so neighbours mostly stay so.
+    """
     mirrored = np.where(valid, np.arange(valid.size, dtype=np.int32).reshape(valid.shape), -1)[
         ::-1, ::-1, ::-1
     ]

@@ -4,8 +4,9 @@ Each round fits the scanner to the current labels, simulates a scan of them, lea
 stage on that scan, whose truth is known, and applies it to the real sample.
 """
 
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,7 +18,15 @@ from smapdask.kernels.lattice import Lattice
 from smapdask.model import Boundary, Model, decoding
 from smapdask.runtime.runner import Runner
 from smapdask.stages.boundary.apply import Planes, refine_block
-from smapdask.stages.boundary.scanner import Scanner, fit_scanner, simulate
+from smapdask.stages.boundary.scanner import (
+    Scanner,
+    class_sizes,
+    clean_scan,
+    elsewhere,
+    fit_scanner,
+    real_noise,
+    simulate,
+)
 from smapdask.stages.boundary.shells import without_shells
 from smapdask.stages.boundary.train import Effort, Trainer
 from smapdask.stages.likelihood import evidence_for
@@ -27,10 +36,8 @@ from smapdask.stages.statistics import measure_classes
 SETTLED_SHARE = 0.005  # of the smallest class; with fewer errors, more rounds gain nothing
 GREY_LIMIT = 4.0  # standard deviations beyond the outermost classes
 
-# (model, grey codes) -> (an engine's labels, the model with what the engine learned from them)
-Engine = Callable[[Model, np.ndarray], tuple[np.ndarray, Model]]
-# (model, simulated codes, their truth) -> the model with the engine's best settings
-Tuner = Callable[[Model, np.ndarray, np.ndarray], Model]
+# (model, grey codes) -> labels
+Engine = Callable[[Model, np.ndarray], np.ndarray]
 
 
 class SelfCalibration:
@@ -51,12 +58,13 @@ class SelfCalibration:
         means = np.array([(mixture.mean - low) / step for mixture in model.mixtures])
         noise = np.array([mixture.covariance.diagonal() / step**2 for mixture in model.mixtures])
         guess = Scanner(0.3 * (np.array(labels.shape) > 1), means, noise)
-        self.scanner = fit_scanner(sample.codes, labels, guess, 2, self.random)
-        self.recovered: Scanner | None = None
+        self.scanner = fit_scanner(sample.codes, labels, guess, 2)
+        self.sources = elsewhere(labels != 0, self.random)
+        self.last_simulation: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def is_settled(self) -> bool:
-        counts, boundary = np.bincount(self.labels.reshape(-1))[1:], self.model.boundary
+        counts, boundary = class_sizes(self.labels, self.model.classes), self.model.boundary
         return bool(
             boundary and boundary.simulated_error * counts.sum() < SETTLED_SHARE * counts.min()
         )
@@ -64,40 +72,69 @@ class SelfCalibration:
     def remove_shells(self) -> None:
         self.labels = without_shells(self.sample.codes, self.labels, self.scanner)
 
-    def round(self, engine: Engine, effort: Effort, tune: Tuner | None = None) -> None:
-        codes, truth = self.sample.codes, self.labels
-        if not self.recovered:
-            # Only once: mixtures and boundaries that follow each other drift on uneven phases.
-            self._refit_mixtures()
-        fitted = fit_scanner(codes, truth, self.scanner, 1, self.random)
-        self.scanner = fitted.unbiased(self.scanner, self.recovered) if self.recovered else fitted
-        low, step = decoding(self.model.grey_scales).T
-        means = (self.held_back(low + step * self.scanner.means) - low) / step
-        self.scanner = self.scanner._replace(means=means)
-        levels = np.array([scale.levels for scale in self.model.grey_scales])[:, None, None, None]
-        simulated = simulate(codes, truth, fitted, self.scanner, self.random)
-        simulated = np.clip(simulated + 0.5, 1, levels).astype(np.uint16) * (truth != 0)
-        if tune:
-            self.model = tune(self.model, simulated, truth)
+    def round(self, engine: Engine, effort: Effort, variants: Sequence[Model] = ()) -> None:
+        """Of any `variants` of the model, that with the fewest errors in simulation is kept.
+
+        The engine labels the real sample only when it is given some, so a new engine needs them.
+        """
+        codes, truth, simulated = self.sample.codes, self.labels, self._simulated()
+        if len(variants) > 1:
+            trials = self.runner.map(lambda model: engine(model, simulated), variants)
+            best = int(np.argmin([np.count_nonzero(trial != truth) for trial in trials]))
+            self.model, first = variants[best], trials[best]
+            self.engine_labels = engine(self.model, codes)
+        elif variants:
+            self.model = variants[0]
+            first, self.engine_labels = self.runner.map(
+                partial(engine, self.model), [simulated, codes]
+            )
+        else:
+            first = engine(self.model, simulated)
 
         boundary = self._untrained()
-        (first, _), real = self.runner.map(partial(engine, self.model), [simulated, codes])
         trainer = Trainer(
             self.runner, self._planes(boundary, simulated), self.sample.level, first, truth
         )
-        steps, answer = trainer.train(effort, self.random, self.starts), trainer.labels()
-        error = np.count_nonzero(answer != truth) / np.count_nonzero(truth)
+        steps = trainer.train(effort, self.random, self.starts)
+        error = trainer.errors / np.count_nonzero(truth)
+        self.last_simulation = simulated, trainer.labels
+        del trainer
         boundary = replace(boundary, steps=tuple(steps), simulated_error=error)
-        planes, (self.labels, self.model) = self._planes(boundary, codes), real
-        whole = Box.whole(planes.shape)
-        jobs: list[Callable[[], Any]] = [
-            partial(fit_scanner, simulated, answer, self.scanner, 1, self.random),
-            partial(refine_block, boundary, planes, self.labels, whole.start, whole, False),
-        ]
-        self.recovered, _ = self.runner.map(operator.call, jobs)
+        self.labels = self._refined(boundary, self._planes(boundary, codes), self.engine_labels)
         self.model = replace(self.model, boundary=boundary)
 
-    def _refit_mixtures(self) -> None:
+    def _simulated(self) -> np.ndarray:
+        """Fit the scanner anew, and scan the labels with it."""
+        codes, truth, scales = self.sample.codes, self.labels, self.model.grey_scales
+        scans = [(codes, truth), *filter(None, [self.last_simulation])]
+        fitted, *recovered = self.runner.map(
+            lambda scan: fit_scanner(*scan, self.scanner, 1), scans
+        )
+        scanner = fitted.unbiased(self.scanner, *recovered) if recovered else fitted
+        low, step = decoding(scales).T
+        means = (self.held_back(low + step * scanner.means) - low) / step
+        self.scanner = scanner._replace(means=means)
+        jobs: list[Callable[[], Any]] = [
+            partial(clean_scan, truth, self.scanner),
+            partial(real_noise, codes, truth, fitted),
+        ]
+        clean, noise = self.runner.map(operator.call, jobs)
+        return simulate(clean, noise, self.sources, [scale.levels for scale in scales])
+
+    def _refined(self, boundary: Boundary, planes: Planes, labels: np.ndarray) -> np.ndarray:
+        """In two halves along y, each on its own copy of the labels."""
+        depth, height, width = planes.shape
+        cuts = itertools.pairwise(sorted({0, height // 2, height}))
+
+        def half(rows: tuple[int, int]) -> np.ndarray:
+            box, own = Box((0, rows[0], 0), (depth, rows[1], width)), labels.copy()
+            refine_block(boundary, planes, own, (0, 0, 0), box, False)
+            return own[box.slices()]
+
+        return np.concatenate(self.runner.map(half, list(cuts)), axis=1)
+
+    def refit_mixtures(self) -> None:
+        """Only once: mixtures and boundaries that follow each other drift on uneven phases."""
         model, shape = self.model, self.sample.level.shape
         statistics = measure_classes(
             self.sample.codes, Lattice.of(self.labels), (0, 0, 0), Box.whole(shape), shape,

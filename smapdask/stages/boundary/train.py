@@ -1,171 +1,239 @@
 """Learns the boundary stage's steps on a scan whose truth is known."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from smapdask.geometry import Level
+from smapdask.geometry import Box, Level
 from smapdask.kernels import boundary as kernels
+from smapdask.kernels import boundary_planes
 from smapdask.kernels.boundary import CERTAIN, GAP, GREY
-from smapdask.kernels.costs import NAT
-from smapdask.kernels.lattice import Lattice
-from smapdask.kernels.stencil import REACH, mirror_sums
+from smapdask.kernels.boundary_planes import COST
+from smapdask.kernels.lanes import LANES
+from smapdask.kernels.stencil import LENGTHS, OFFSETS, SIZES, add_orbits
 from smapdask.model import Step
 from smapdask.runtime.runner import Runner
-from smapdask.stages.boundary.apply import Planes, fixed_point
+from smapdask.stages.boundary.apply import Planes, Sheets
 from smapdask.stages.boundary.regression import fit_softmax
+from smapdask.stages.boundary.scanner import class_sizes
 
 LEAST_GAIN = 0.005  # of the errors; a step that gains less is not worth its time
-CLASS_REACH_SQUARED = 19
-GREY_REACH_SQUARED = 5
-MOST_FEATURE_VALUES = 30_000_000
-SURE_GAP = 4.6 * GAP  # odds of 100 to 1
+MOST_FEATURE_VALUES = 20_000_000
+SURE_GAP = 4.6  # odds of 100 to 1
+PILOT_SITES = 20_000
+BIAS_SITES = 100_000
 
 
 class Effort(NamedTuple):
-    most_steps: int
+    """Attributes:
+    reaches: Of each step to try. Near ones first do as well as far ones, at a third of the cost.
+    """
+
+    reaches: tuple[int, ...]
     sites: int
 
 
 class Trainer:
-    """Holds every plane of the scan, as each step is fitted to the output of the one before."""
+    """Holds every plane of the scan, as each step is fitted to the output of the one before.
+
+    Sites are flat indices into `truth`, which has the kernels' layout.
+    """
 
     def __init__(
         self, runner: Runner, planes: Planes, level: Level, labels: np.ndarray, truth: np.ndarray
     ) -> None:
-        self.runner = runner
-        self.planes, self.truth, self.depth = planes, truth, len(truth)
-        self.class_basis = _basis(level, REACH, CLASS_REACH_SQUARED)
-        self.grey_basis = _basis(level, REACH - 1, GREY_REACH_SQUARED)
-        # With two classes the predicted grey value says no more than the probability does.
-        self.grey_kinds = 1 if planes.classes <= 2 else 2
-        self.data, self.states = planes.new_data(self.depth), planes.new_states(self.depth + REACH)
-        for z in range(self.depth):
-            planes.begin(z, labels, self.data[z], self.states[z])
-        self.edges = np.zeros(truth.shape, bool)
-        for neighbour in Lattice.of(truth).neighbours():
-            self.edges |= (neighbour != truth) & (neighbour != 0)
+        self.runner, self.planes, self.plain_truth, self.labels = runner, planes, truth, labels
+        self.sheets = sheets = Sheets(planes, labels, Box.whole(planes.shape))
+        self.level = level
+        self.data, self.errors = sheets.new_data(sheets.depth), 0
+        self.states, self.spare = sheets.new_states(2, sheets.depth)
+        self.truth = np.zeros((len(self.data), self.data.shape[2]), np.uint8)
+        rows = self.truth[:-1, sheets.first : sheets.first + sheets.height * sheets.pitch]
+        rows.reshape(sheets.depth, -1, sheets.pitch)[..., : sheets.width] = truth
+        place = sheets.flat(labels), sheets.frame, sheets.pitch
 
-    def labels(self) -> np.ndarray:
-        labels = np.empty(self.truth.shape, np.uint8)
-        for z in range(self.depth):
-            kernels.best_labels(self.planes.gaps(self.states[z]), self.data[z, 0], labels[z])
-        return labels
+        def begin(depths: np.ndarray) -> None:
+            for z in depths:
+                boundary_planes.begin(*planes.sources, *place, z, self.data[z], self.states[z])
+
+        self._in_parts(begin, np.arange(sheets.depth))
 
     def train(
         self, effort: Effort, random: np.random.Generator, starts: dict[int, np.ndarray]
     ) -> list[Step]:
         """`starts` holds each step's weights from an earlier round, and takes the new ones."""
         steps, errors = list[Step](), np.inf
-        while len(steps) < effort.most_steps and errors:
-            before, step = self.states, self._fit_step(effort.sites, len(steps), starts, random)
+        for index, reach in enumerate(effort.reaches):
+            self.class_orbits, self.grey_orbits = (
+                _orbits(self.level, n) for n in (reach, min(reach, 2))
+            )
+            step, before = self._fit_step(effort.sites, index, starts, random), self.labels
             self._advance(step)
-            remaining = int(np.count_nonzero(self.labels() != self.truth))
-            if remaining > (1 - LEAST_GAIN) * errors:
-                self.states = before
-                break
+            if self.errors > (1 - LEAST_GAIN) * errors:
+                self.labels, self.states, self.spare = before, self.spare, self.states
+                continue
             steps.append(step)
-            errors, last_input = remaining, before
-        steps[-1] = replace(steps[-1], biases=steps[-1].biases + self._fraction_biases())
-        self.states = last_input
-        self._advance(steps[-1])
-        return steps
+            if not (errors := self.errors):
+                break
+        biases = self._fraction_biases(random)
+        for k, bias in enumerate(biases[1:] - biases[0], start=self.planes.rivals):
+            self.states[:-1, k] += round(GAP * bias)
+        self._take_labels(lambda z, work: None)
+        return [*steps[:-1], replace(steps[-1], biases=steps[-1].biases + biases)]
+
+    def _in_parts(self, function: Callable[[np.ndarray], None], items: np.ndarray) -> None:
+        self.runner.map(function, np.array_split(items, min(self.runner.workers, 4)))
 
     def _advance(self, step: Step) -> None:
-        ring, self.states = self.states, self.planes.new_states(len(self.states))
-        weights = fixed_point(step)
-        self.runner.map(
-            lambda z: self.planes.step(weights, ring, z, self.data[z], self.states[z]),
-            range(self.depth),
+        sheets, weights = self.sheets, self.planes.fixed_point(step)
+        ring, self.states, self.spare = self.states, self.spare, self.states
+        span = sheets.pitch, sheets.first, sheets.first + sheets.height * sheets.pitch
+        constants = sheets.depth, *span, weights, self.planes.centres
+        self._take_labels(
+            lambda z, work: kernels.step(ring, self.data, z, *constants, work, self.states[z])
         )
 
-    def _gaps(self) -> np.ndarray:
-        """(classes, z, y, x)."""
-        return self.planes.as_image(self.planes.gaps(self.states[: self.depth])).swapaxes(0, 1)
+    def _take_labels(self, prepare: Callable[[int, np.ndarray], None]) -> None:
+        sheets, rivals = self.sheets, self.planes.rivals
+        self.labels = np.empty_like(self.labels)
+        flat, bounds = sheets.flat(self.labels), Box.whole(self.planes.shape).bounds((0, 0, 0))
+
+        def write(depths: np.ndarray) -> None:
+            work, row = sheets.new_work(), sheets.row.copy()
+            for z in depths:
+                prepare(z, work)
+                present, gaps = self.data[z, 0], self.states[z, rivals : 2 * rivals]
+                boundary_planes.write_labels(
+                    present, gaps, sheets.frame, sheets.pitch, z, bounds, row, flat
+                )
+
+        self._in_parts(write, np.arange(sheets.depth))
+        self.errors = int(np.count_nonzero(self.labels != self.plain_truth))
 
     def _fit_step(
         self, wanted: int, index: int, starts: dict[int, np.ndarray], random: np.random.Generator
     ) -> Step:
-        classes, terms = self.planes.classes, len(self.class_basis)
-        greys = self.grey_kinds * len(self.grey_basis)
-        wanted = min(wanted, MOST_FEATURE_VALUES // (classes * (terms + greys + classes)))
-        (z, y, x), weights = self._pick_sites(wanted, random)
-        prior = np.zeros(terms + greys + 2 + classes)
-        prior[-classes - 2] = 1  # without evidence, keep the last step's answer
-        start = starts.get(index, prior if index else prior / 3)
-        truth = self.truth[z, y, x].astype(int) - 1
-        starts[index] = w = fit_softmax(self._features(z, y, x), truth, weights, prior, start)
-        class_part, grey_part, (carry, trust), biases = np.split(w, np.cumsum([terms, greys, 2]))
-        grey_stencils = np.tensordot(grey_part.reshape(self.grey_kinds, -1), self.grey_basis, 1)
-        class_stencil = np.tensordot(class_part, self.class_basis, 1)
-        return Step(class_stencil, grey_stencils, float(carry), float(trust), biases)
+        planes, terms, greys = self.planes, self.class_orbits.max() + 1, self.grey_orbits.max() + 1
+        kinds = planes.greys // planes.channels
+        prior = np.zeros(terms + kinds * greys + 2 + planes.rivals)
+        prior[-planes.rivals - 2] = 1  # without evidence, keep the last step's answer
+        wanted = min(wanted, MOST_FEATURE_VALUES // (planes.rivals * len(prior)))
+        sites, weights = self._pick_sites(wanted, random)
+        start, truth = starts.get(index, prior if index else prior / 3), self.truth.take(sites) - 1
+        features = np.zeros((planes.rivals, len(sites), len(prior)), np.float32)
+        self._in_parts(lambda part: self._fill(features, sites, part), np.arange(len(sites)))
+        starts[index] = w = fit_softmax(features, truth, weights, prior, start)
+        cuts = np.cumsum([terms, kinds * greys, 2])
+        class_part, grey_part, (carry, trust), biases = np.split(w, cuts)
+        wide, narrow = self.class_orbits, self.grey_orbits
+        return Step(
+            class_part[wide] * (wide >= 0),
+            grey_part.reshape(kinds, -1)[:, narrow] * (narrow >= 0),
+            float(carry),
+            float(trust),
+            np.append(0, biases),
+        )
+
+    def _spread_sites(self, count: float, random: np.random.Generator) -> np.ndarray:
+        """One from each of `count` stretches, if it has data."""
+        size = self.truth[:-1].size
+        if count >= size / 2:
+            return np.flatnonzero(self.truth)
+        places = np.arange(int(count)) + random.random(int(count))
+        sites = (places * (size / int(count))).astype(np.int64)
+        return sites[self.truth.take(sites) != 0]
+
+    def _fields(self, ring: np.ndarray, first: int, sites: np.ndarray) -> np.ndarray:
+        """(rivals, sites), from the field `first` on."""
+        _, fields, size = ring.shape
+        flat = sites + sites // size * ((fields - 1) * size)
+        starts = size * np.arange(first, first + self.planes.rivals)
+        return np.array([ring.reshape(-1)[start:].take(flat) for start in starts], np.float32)
+
+    def _gaps(self, sites: np.ndarray) -> np.ndarray:
+        """(classes, sites), in nats below the best."""
+        gaps = np.zeros((self.planes.classes, len(sites)), np.float32)
+        gaps[1:] = self._fields(self.states, self.planes.rivals, sites) / GAP
+        return gaps - gaps.max(axis=0)
+
+    def _are_hard(self, sites: np.ndarray) -> np.ndarray:
+        """On a true edge, or in doubt."""
+        own, hard = self.truth.take(sites), np.zeros(len(sites), bool)
+        for label, gaps in enumerate(self._gaps(sites), start=1):
+            hard |= (gaps > -SURE_GAP) & (own != label)
+        for stride in (1, self.sheets.pitch, self.truth.shape[1]):
+            for neighbour in (self.truth.take(sites - stride), self.truth.take(sites + stride)):
+                hard |= (neighbour != own) & (neighbour != 0)
+        return hard
 
     def _pick_sites(
         self, wanted: int, random: np.random.Generator
-    ) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        """Mostly sites on a true edge or in doubt. The few others stand for all the rest."""
-        valid, hard = self.truth != 0, self.edges.copy()
-        for label, gaps in enumerate(self._gaps(), start=1):
-            hard |= (gaps > -SURE_GAP) & (self.truth != label)
-        sites, weights = [], []
-        for group, count in ((valid & hard, wanted), (valid & ~hard, wanted // 5)):
-            members = np.flatnonzero(group)
-            sites.append(
-                members if len(members) <= count else np.sort(random.choice(members, count))
-            )
-            weights.append(
-                np.full(len(sites[-1]), len(members) / max(len(sites[-1]), 1), np.float32)
-            )
-        relative = np.concatenate(weights)
-        return np.unravel_index(np.concatenate(sites), valid.shape), relative / relative[0]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Mostly hard ones. The few others stand for all the rest."""
+        pilot = int(self._are_hard(self._spread_sites(PILOT_SITES, random)).sum())
+        sites = self._spread_sites(wanted * PILOT_SITES / max(pilot, 1), random)
+        is_hard = self._are_hard(sites)
+        groups = sites[is_hard], sites[~is_hard]
+        periods = max(len(groups[0]) // wanted, 1), len(groups[1]) // (wanted // 5) + 1
+        picked = [group[::period] for group, period in zip(groups, periods, strict=True)]
+        weights = np.repeat(np.array(periods, np.float32) / periods[0], list(map(len, picked)))
+        return np.concatenate(picked), weights
 
-    def _features(self, z: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """(classes, sites, terms), in the order of the weights in `_fit_step`."""
-        planes, classes = self.planes, self.planes.classes
-        sites = kernels.first_site(planes.pitch) + y * planes.pitch + x
+    def _fill(self, features: np.ndarray, all_sites: np.ndarray, part: np.ndarray) -> None:
+        """A part of (rivals, sites, terms), in the order of the weights in `_fit_step`."""
+        if not part.size:
+            return
+        planes, sheets, rivals = self.planes, self.sheets, self.planes.rivals
+        sites, features = all_sites[part], features[:, part[0] : part[-1] + 1]
+        (z, within), row = np.divmod(sites, self.truth.shape[1]), np.empty(16 * LANES, np.int16)
 
-        def orbits(field: int, basis: np.ndarray, unit: int) -> np.ndarray:
-            sums = mirror_sums(
-                self.states, field, z.copy(), sites, planes.pitch, basis.shape[1] - 1
-            )
-            return sums.reshape(len(z), -1) @ (basis.reshape(len(basis), -1).T / np.float32(unit))
+        def add(
+            ring: np.ndarray, field: int, orbits: np.ndarray, unit: float, sums: np.ndarray
+        ) -> None:
+            add_orbits(ring, sheets.depth, field, z, within, sheets.pitch, orbits, unit, row, sums)
 
-        own = self.runner.map(lambda k: orbits(k, self.class_basis, CERTAIN), range(classes - 1))
-        parts = [np.stack([np.zeros_like(own[0]), *own])]
-        for kind in range(self.grey_kinds):
-            first = classes - 1 + kind * planes.channels
-            greys = [orbits(first + c, self.grey_basis, GREY) for c in range(planes.channels)]
-            parts.append(np.tensordot(planes.loadings, np.array(greys), 1))
-        parts.append(planes.gaps(self.states)[z, :, sites].T[..., None] / np.float32(GAP))
-        parts.append(self.data[z, :classes, sites].T[..., None] / np.float32(-NAT))
-        parts.append(np.eye(classes, dtype=np.float32)[:, None].repeat(len(z), axis=1))
-        return np.concatenate(parts, axis=2, dtype=np.float32)
+        for k in range(rivals):
+            add(self.states, k, self.class_orbits, 1 / CERTAIN, features[k])
+        first, count = self.class_orbits.max() + 1, self.grey_orbits.max() + 1
+        for g in range(planes.greys):
+            kind, channel = divmod(g, planes.channels)
+            ring, field = (self.states, 2 * rivals) if kind else (self.data, 1 + rivals)
+            sums = np.zeros((len(sites), count), np.float32)
+            add(ring, field + channel, self.grey_orbits, 1 / GREY, sums)
+            columns = features[..., first + kind * count :][..., :count]
+            columns += planes.loadings[:, channel, None, None].astype(np.float32) * sums
+        features[..., -rivals - 2] = self._fields(self.states, rivals, sites) / GAP
+        features[..., -rivals - 1] = self._fields(self.data, 1, sites) / -COST
+        features[..., -rivals:] = np.eye(rivals)[:, None]
 
-    def _fraction_biases(self) -> np.ndarray:
+    def _fraction_biases(self, random: np.random.Generator) -> np.ndarray:
         """The likeliest label erodes the smaller phase. Shift the scores until volumes match."""
-        gaps = self._gaps()
-        doubtful = ((gaps > -2 * GAP).sum(axis=0, dtype=np.uint8) > 1) & (self.truth != 0)
-        scores, classes = gaps[:, doubtful] / np.float32(GAP), len(gaps)
-        sure = np.bincount(self.labels()[~doubtful], minlength=classes + 1)
-        wanted = (np.bincount(self.truth.reshape(-1), minlength=classes + 1) - sure)[1:]
-        reach, biases = (scores > -2).sum(axis=1) / 4 + 10, np.zeros(classes)
+        classes, sites = self.planes.classes, self._spread_sites(BIAS_SITES, random)
+        sizes, gaps = class_sizes(self.plain_truth, classes), self._gaps(sites)
+        gaps = gaps.compress((gaps > -2).sum(axis=0) > 1, axis=1).T.copy()
+
+        def counts(biases: np.ndarray) -> np.ndarray:
+            return np.bincount((gaps + biases).argmax(axis=1), minlength=classes)
+
+        # What is lacking is known exactly. The sites only tell how the labels answer a shift.
+        lacking = (sizes - class_sizes(self.labels, classes)) * len(sites) / sizes.sum()
+        reach, biases = (gaps > -2).sum(axis=0) / 4 + 1, np.zeros(classes)
+        wanted = counts(biases) + lacking
         for _ in range(6):
-            found = np.bincount((scores + biases[:, None]).argmax(axis=0), minlength=classes)
-            biases = np.clip(biases + (wanted - found) / reach / 2, -0.5, 0.5)
+            biases = np.clip(biases + (wanted - counts(biases)) / reach / 2, -0.5, 0.5)
         return biases
 
 
-def _basis(level: Level, radius: int, reach_squared: int) -> np.ndarray:
-    """A stencil for each set of offsets that share a weight, as y and x do at equal steps."""
-    dz, dy, dx = offsets = np.indices((radius + 1,) * 3)
-    _, along_y, along_x = level.closeness
+def _orbits(level: Level, reach: int) -> np.ndarray:
+    """Numbers the sets of offsets that share a weight, as y and x do at equal steps; else -1."""
+    (dz, dy, dx), (_, along_y, along_x) = OFFSETS, level.closeness
     if along_y == along_x:
         dy, dx = np.minimum(dy, dx), np.maximum(dy, dx)
-    orbit = (dz * 4 + dy) * 4 + dx
-    usable = (offsets**2).sum(axis=0) <= reach_squared
-    usable &= (offsets < np.reshape(level.shape, (3, 1, 1, 1))).all(axis=0)
-    once = 0.5 ** (offsets == 0).sum(axis=0)
-    return np.array(
-        [(orbit == each) * usable * once for each in np.unique(orbit[usable])], np.float32
+    usable = (SIZES[reach] >= LENGTHS) & (np.reshape(level.shape, (3, 1, 1, 1)) > OFFSETS).all(
+        axis=0
     )
+    orbits = np.full(usable.shape, -1)
+    orbits[usable] = np.unique(((dz * 4 + dy) * 4 + dx)[usable], return_inverse=True)[1]
+    return orbits[: reach + 1, : reach + 1, : reach + 1].copy()

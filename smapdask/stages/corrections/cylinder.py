@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from smapdask.errors import InputError
 from smapdask.geometry import Triple
@@ -71,11 +71,11 @@ def _rim(slab: np.ndarray) -> np.ndarray:
     if not seen.any():
         return np.empty((0, 2))
     mean = np.nansum(slab, axis=0) / np.maximum(seen, 1)
-    frame = ~ndimage.binary_erosion(seen > 0)
+    frame = ~scipy.ndimage.binary_erosion(seen > 0)
     # The surroundings are whatever lines the edge of the data.
     contrast = np.abs(mean - np.median(mean[frame & (seen > 0)])) * (seen > 0)
     cut = otsu_cut(contrast[seen > 0])
-    found = ndimage.binary_opening(contrast > 0.8 * cut.threshold) if cut else seen > 0
+    found = scipy.ndimage.binary_opening(contrast > 0.8 * cut.threshold) if cut else seen > 0
     if found[frame & (seen > 0)].mean() > 0.25 and not seen.all():
         found = seen > 0  # the sample was cut out of the image already
     points = np.argwhere(found)

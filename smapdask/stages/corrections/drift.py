@@ -7,7 +7,7 @@ heights of the peaks are free, so a phase may grow or shrink along the stack.
 import itertools
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from smapdask.kernels.flatten import GAIN_RANGE
 
@@ -95,7 +95,7 @@ class _Template:
         low, high = np.quantile(values, [0.001, 0.999])
         margin = (high - low) / 4 + 1e-9
         counts, edges = np.histogram(values, BINS, (low - margin, high + margin))
-        density = ndimage.gaussian_filter1d(counts.astype(float), 3) + 0.02 * counts.mean()
+        density = scipy.ndimage.gaussian_filter1d(counts.astype(float), 3) + 0.02 * counts.mean()
         self.centres = (edges[1:] + edges[:-1]) / 2
         self.scores = -np.gradient(np.log(density), self.centres)
 

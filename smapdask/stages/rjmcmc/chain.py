@@ -13,6 +13,7 @@ from smapdask.geometry import Level
 from smapdask.kernels import mean_field
 from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Read, Write
+from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import Runner
 from smapdask.stages.rjmcmc import passes
 from smapdask.stages.rjmcmc.conjugate import Gaussians
@@ -71,11 +72,11 @@ class Chain:
         scales: Sequence[GreyScale],
         moves: Moves,
         seed: int | Sequence[int],
-        widest_halo: int = HALO,
+        grid: Grid | None = None,
     ) -> None:
         self.runner, self.codes, self.moves = runner, codes, moves
         self.random, self.trace = np.random.default_rng(seed), Trace()
-        self.grid = runner.grid(codes.shape, max(HALO, widest_halo), codes.voxel_bytes + 4)
+        self.grid = grid or runner.grid(codes.shape, HALO)
         self.labels, self.spare = self.new_volume(1), self.new_volume(1)
         self.names: np.ndarray | None = None
         stencil = stencils(Level(codes.shape, codes.level.spacing))[1]

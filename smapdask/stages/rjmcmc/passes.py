@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from smapdask.geometry import Box, Triple
 from smapdask.kernels import gibbs
@@ -204,5 +204,5 @@ def box_mean(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Over the valid voxels of each 3 x 3 x 3 box. Sums of eighths are exact in float32."""
     sums = np.stack([np.rint(8 * values.astype(np.float32)) / 8 * valid, valid]).astype(np.float32)
     for axis in (1, 2, 3):
-        sums = ndimage.correlate1d(sums, np.ones(3), axis, mode="constant")
+        sums = scipy.ndimage.correlate1d(sums, np.ones(3), axis, mode="constant")
     return sums[0] / np.maximum(sums[1], 1)

@@ -10,8 +10,9 @@ from smapdask.model import Model
 from smapdask.runtime.blocks import Patch, Write
 from smapdask.runtime.runner import Runner
 from smapdask.stages.finish import finishing_halo
+from smapdask.stages.footprint import chain_bytes, labelling_bytes
 from smapdask.stages.rjmcmc import burn_in
-from smapdask.stages.rjmcmc.chain import Chain
+from smapdask.stages.rjmcmc.chain import HALO, Chain
 from smapdask.stages.rjmcmc.default_moves import DefaultMoves
 from smapdask.stages.rjmcmc.paper_moves import PaperMoves
 from smapdask.stages.rjmcmc.target import PAPER_COUPLING
@@ -21,7 +22,10 @@ from smapdask.stages.smap import finest_grid, smap_pass
 
 def chain_from_model(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int) -> Chain:
     """At the model's number of classes. SMAP's labels spare most of the burn-in."""
-    chain, bare = _new_chain(runner, scan, model, paper, seed), replace(model, boundary=None)
+    chain, bare = (
+        _new_chain(runner, scan, model, model.classes, paper, seed),
+        replace(model, boundary=None),
+    )
     encoded = Scan(chain.codes, is_encoded=True)
     first = runner.scratch.create(
         scan.image.shape, 1, np.uint8, finest_grid(runner, encoded, bare).block
@@ -36,7 +40,7 @@ def chain_from_model(runner: Runner, scan: Scan, model: Model, paper: bool, seed
 
 def chain_with_jumps(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int) -> Chain:
     """The whole trans-dimensional chain. Of the model it uses only the grey scales."""
-    chain = _new_chain(runner, scan, model, paper, seed)
+    chain = _new_chain(runner, scan, model, burn_in.FIRST_CLASSES, paper, seed)
     iterations = burn_in.PAPER_ITERATIONS if paper else burn_in.ITERATIONS
     with runner.progress.step("Splitting and merging", iterations) as advance:
         if paper:
@@ -49,19 +53,20 @@ def chain_with_jumps(runner: Runner, scan: Scan, model: Model, paper: bool, seed
     return chain
 
 
-def _new_chain(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int) -> Chain:
+def _new_chain(
+    runner: Runner, scan: Scan, model: Model, classes: int, paper: bool, seed: int
+) -> Chain:
     """Many passes follow, so the mask, the corrections and the grey scales are applied once."""
     image, scales = scan.image, model.grey_scales
-    grid = runner.grid(image.shape, max(scan.corrections.halo, 1), image.voxel_bytes)
+    voxel_bytes = labelling_bytes(scan, classes, True) + chain_bytes(image.channels, classes)
+    widest_halo = max(HALO, finishing_halo(model) + scan.corrections.halo)
+    grid = runner.grid(image.shape, widest_halo, voxel_bytes)
     codes = runner.scratch.create(image.shape, image.channels, np.uint16, grid.block)
     runner.map_blocks(
         "Encoding", partial(_encode, scan.encoder(scales)), grid, scan.reads(), [Write(codes)]
     )
-    moves, widest_halo = (
-        PaperMoves() if paper else DefaultMoves(),
-        finishing_halo(model) + scan.corrections.halo,
-    )
-    chain = Chain(runner, replace(codes, spacing=image.spacing), scales, moves, seed, widest_halo)
+    moves = PaperMoves() if paper else DefaultMoves()
+    chain = Chain(runner, replace(codes, spacing=image.spacing), scales, moves, seed, grid)
     if paper:
         chain.target = replace(chain.target, fixed_coupling=PAPER_COUPLING)
     return chain

@@ -1,0 +1,183 @@
+"""Vectors of 32 lanes of int16 or of bytes, for loops that LLVM does not vectorise well by itself.
+
+They are plain LLVM vectors, which it splits to fit any processor. `load` and `store` take a flat
+index into a C-contiguous array, and check nothing. Where a number meets lanes, it fills them.
+Masks are -1 for true and 0 for false.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
+
+LANES = 32
+Lanes = Any  # for annotations: they exist only inside kernels
+Build = Callable[..., Any]  # (LLVM's builder, the operands' vectors) -> a vector
+_intrinsic: Callable[[Any], Any] = intrinsic  # its first argument is numba's own
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.int16) -> np.ndarray:
+    """A load that straddles two cache lines costs double."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+def doubled(weights: np.ndarray, dtype: DTypeLike = np.int16) -> np.ndarray:
+    """For `spread`: each rounded to 16 bits, and stored twice."""
+    return np.rint(weights).astype(dtype).repeat(2, axis=-1).view(np.int32)
+
+
+def _vector(bits: int, count: int = LANES) -> Any:
+    return ir.VectorType(ir.IntType(bits), count)
+
+
+class _LanesType(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element, self.vector = element, _vector(element.bitwidth)
+        super().__init__(f"lanes({element})")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, kind.vector)
+
+
+_WORDS, _BYTES = _LanesType(types.int16), _LanesType(types.int8)
+
+
+def _repeated(builder: Any, value: Any, count: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.Constant(_vector(32, count), None))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
+
+
+def _resized(builder: Any, lanes: Any, vector: Any, widen: Any) -> Any:
+    have, want = lanes.type.element.width, vector.element.width
+    return lanes if have == want else (widen if have < want else builder.trunc)(lanes, vector)
+
+
+@_intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    kind = _BYTES if array.dtype.bitwidth == 8 else _WORDS
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, arguments, kind.vector), align=1)
+
+    return kind(array, index), generate
+
+
+@_intrinsic
+def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Words are cut to fit an array of bytes, and bytes are widened without a sign."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = _vector(array.dtype.bitwidth)
+        pointer = _pointer(context, builder, signature, arguments, vector)
+        builder.store(_resized(builder, arguments[2], vector, builder.zext), pointer, align=1)
+
+    return types.void(array, index, lanes), generate
+
+
+@_intrinsic
+def spread(typing: Any, array: Any, index: Any) -> Any:
+    """One of the `doubled` weights in all lanes. From 32 bits that is a load and no more."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pair = builder.load(_pointer(context, builder, signature, arguments, ir.IntType(32)))
+        return builder.bitcast(_repeated(builder, pair, LANES // 2), _WORDS.vector)
+
+    return _WORDS(array, index), generate
+
+
+def _kind(first: Any, second: Any) -> Any:
+    return _WORDS if _WORDS in (first, second) or _BYTES not in (first, second) else _BYTES
+
+
+def _generator(build: Build) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = signature.return_type
+        operands = (
+            _resized(builder, value, kind.vector, builder.sext)
+            if isinstance(given, _LanesType)
+            else _repeated(builder, context.cast(builder, value, given, kind.element))
+            for given, value in zip(signature.args, arguments, strict=True)
+        )
+        return build(builder, *operands)
+
+    return generate
+
+
+def _lanewise(build: Build) -> Any:
+    """Where bytes meet words, they are widened with their sign."""
+    return intrinsic(lambda typing, a, b: (_kind(a, b)(a, b), _generator(build)))
+
+
+def _upper_half(builder: Any, first: Any, second: Any, widen: Any) -> Any:
+    product = builder.mul(widen(first, _vector(32)), widen(second, _vector(32)))
+    return builder.trunc(builder.lshr(product, _vector(32)([16] * LANES)), first.type)
+
+
+def _quotient(builder: Any, first: Any, second: Any) -> Any:
+    floats = ir.VectorType(ir.FloatType(), LANES)
+    top, bottom = (builder.uitofp(each, floats) for each in (first, second))
+    ratio = builder.fdiv(builder.fmul(top, floats([65536.0] * LANES)), bottom)
+    return builder.trunc(builder.fptosi(ratio, _vector(32)), first.type)
+
+
+def _of_llvm(name: str) -> Any:
+    def build(builder: Any, first: Any, second: Any) -> Any:
+        kind, suffix = ir.FunctionType(first.type, [first.type] * 2), first.type.element
+        full_name = f"llvm.{name}.v{LANES}{suffix}"
+        function = cgutils.get_or_insert_function(builder.module, kind, full_name)
+        return builder.call(function, [first, second])
+
+    return _lanewise(build)
+
+
+def _comparing(symbol: str) -> Any:
+    return _lanewise(lambda builder, a, b: builder.sext(builder.icmp_signed(symbol, a, b), a.type))
+
+
+# a b / 65536 rounded down, signed and unsigned; and unsigned 65536 a / b
+high = _lanewise(lambda builder, a, b: _upper_half(builder, a, b, builder.sext))
+high_unsigned = _lanewise(lambda builder, a, b: _upper_half(builder, a, b, builder.zext))
+quotient = _lanewise(_quotient)
+least, most, saturated_sum = _of_llvm("smin"), _of_llvm("smax"), _of_llvm("sadd.sat")
+equal, unequal, below = _comparing("=="), _comparing("!="), _comparing("<")
+
+
+@_intrinsic
+def filled(typing: Any, number: Any) -> Any:
+    return _WORDS(number), _generator(lambda builder, lanes: lanes)
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    def result(a: Any, b: Any) -> Any:
+        return _kind(a, b) if isinstance(a, _LanesType) or isinstance(b, _LanesType) else None
+
+    type_callable(symbol)(lambda typing: result)
+    generate = _generator(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    for kinds in ((_LanesType, types.Any), (types.Integer, _LanesType)):
+        lower_builtin(symbol, *kinds)(generate)
+
+
+_define(operator.add, "add")
+_define(operator.sub, "sub")
+_define(operator.mul, "mul")
+_define(operator.and_, "and_")
+_define(operator.xor, "xor")
+_define(operator.rshift, "ashr")
