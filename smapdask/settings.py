@@ -5,7 +5,7 @@ YAML alone takes `10:20` for 620, `010` for 8, `no` for false and `1e-3` for tex
 
 import difflib
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -46,8 +46,13 @@ class Setting:
     def refuse(self, problem: str) -> NoReturn:
         raise InputError(f"{self.file}, line {self.line}: {self.key or 'the file'} {problem}")
 
-    def section(self, known: Collection[str] | None) -> dict[str, "Setting"]:
-        """The keys that have a value, spelt with hyphens. None allows any key."""
+    def section(
+        self, known: Collection[str] | None, inner: Mapping[str, Collection[str]] | None = None
+    ) -> dict[str, "Setting"]:
+        """The keys that have a value, spelt with hyphens.
+
+        None allows any key. `inner` has the keys of sections in this one, to spot a lost indent.
+        """
         if not isinstance(self.node, yaml.MappingNode):
             self._expect("lines of `key: value`, with a space after the colon")
         found: dict[str, Setting] = {}
@@ -55,6 +60,8 @@ class Setting:
             if known is not None and name not in known:
                 near = difflib.get_close_matches(name.lower(), known, 1)
                 hint = f"did you mean {near[0]}?" if near else f"use {', '.join(known)}"
+                for parent, keys in (inner or {}).items():
+                    hint = f"indent it under {parent}" if name in keys else hint
                 setting.refuse(f"is not a known key: {hint}")
             if name in found:
                 setting.refuse(f"is given twice, first on line {found[name].line}")
@@ -122,5 +129,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
     )
     mark: Any = error.context_mark if inside_value and error.context_mark else error.problem_mark
     line = [*mark.buffer.splitlines(), ""][mark.line].rstrip("\0")
-    hint = "use spaces, not tabs" if "\t" in line else f"check the indentation, and {QUOTES}"
+    hint = f"check the indentation, and {QUOTES}"
+    if "\t" in line:
+        hint = "use spaces, not tabs"
+    elif "\xa0" in mark.buffer:
+        number = mark.buffer.partition("\xa0")[0].count("\n") + 1
+        hint = f"line {number} has a no-break space, as pasted text does: type a plain one"
     return f"line {mark.line + 1}: cannot read {line.strip()[:80]!r} ({error.problem}): {hint}"

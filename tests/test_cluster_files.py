@@ -30,7 +30,7 @@ def written(folder, text):
 
 
 def test_the_local_example_gives_the_same_labels(tmp_path):
-    image, _ = easy_scan(noise=40)
+    image, _ = easy_scan((24, 80, 90), noise=40)
     tifffile.imwrite(tmp_path / "scan.tif", image)
     options = "--classes", 2, "--chunks", 24, "--cluster", CONFIGS / "local.yaml"
     done = command("segment", "scan.tif", "out.zarr", *options, cwd=tmp_path)
@@ -79,6 +79,11 @@ def test_workers_that_cannot_start_are_an_error_with_their_last_words(tmp_path):
         connect(None, file, Progress()),
     ):
         pass
+
+
+def test_blanks_and_quoted_numbers_are_mended_for_dask(tmp_path):
+    file = written(tmp_path, "distributed:\n  comm:\n  worker: {memory: {spill: '0.8'}}")
+    assert ClusterFile.load(file).dask == {"distributed": {"worker": {"memory": {"spill": 0.8}}}}
 
 
 @pytest.mark.parametrize("kind", ["local", "ssh", "slurm", "pbs"])

@@ -139,8 +139,11 @@ def _await_worker(client: Any) -> None:
 
 
 def _client_of(scheduler: str) -> Any:
+    import dask.config
     from distributed import Client
 
+    if scheduler.startswith("tls://") and not dask.config.get("distributed.comm.tls.ca-file"):
+        raise InputError(f"{scheduler} needs certificates: set DASK_CONFIG to a file like tls.yaml")
     try:
         return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:

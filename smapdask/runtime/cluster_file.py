@@ -70,7 +70,9 @@ class ClusterFile:
         values = {key: _value(key, setting, kind) for key, setting in given.items()}
         if "cores" in values and values["cores"] % values.get("processes", 1):
             given["processes"].refuse(f"must divide the {values['cores']} cores evenly")
-        config = {key: top[key].plain() for key in DASK_SECTIONS if key in top}
+        if "distributed" in top:
+            top["distributed"].section(None)
+        config = _as_dask_needs({key: top[key].plain() for key in DASK_SECTIONS if key in top})
         return cls(path, kind, values, _with_tls_paths(config, path))
 
     def folder(self, key: str) -> Path | None:
@@ -129,6 +131,13 @@ def _scheduler_options(setting: Setting, kind: str) -> dict[str, Any]:
             )
         options["dashboard_address"] = f"{LOOPBACK}:{port}"
     return options
+
+
+def _as_dask_needs(value: Any) -> Any:
+    """A blank would replace a whole section of Dask's defaults, and '0.8' would stay text."""
+    if isinstance(value, dict):
+        return {key: _as_dask_needs(each) for key, each in value.items() if each is not None}
+    return dask.config.interpret_value(value) if isinstance(value, str) else value
 
 
 def _with_tls_paths(config: dict[str, Any], path: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from dask.system import CPU_COUNT
 from distributed.deploy.utils import nprocesses_nthreads
@@ -105,8 +106,10 @@ class QueueJob:
 
     def __init__(self, launch: Launch, name: str) -> None:
         try:
-            from dask_jobqueue.pbs import PBSJob
-            from dask_jobqueue.slurm import SLURMJob
+            # Its import would make Ctrl-C exit with status 0, and fails outside the main thread.
+            with patch("signal.signal"):
+                from dask_jobqueue.pbs import PBSJob
+                from dask_jobqueue.slurm import SLURMJob
         except ImportError as error:
             raise InputError(
                 f"{launch.file.path} needs the jobqueue extra: pip install '.[jobqueue]' in a clone"
