@@ -1,7 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The targets that install Debian's packages, or start daemons, need root.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT := $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install-recommends
+# A network of its own, with nothing in it but loopback.
+ISOLATED := $(SUDO) unshare --net sh -c \
+	'ip link set lo up && ip addr add 127.0.0.2/8 dev lo && exec "$$@"' sh
+
 .PHONY: demo test lint bench package-check
+.PHONY: test-s3 test-slurm test-ssh test-tls test-schedules test-prefect test-kubernetes
 
 demo: .venv/core.done
 	$(BIN)/smapdask demo
@@ -15,6 +23,30 @@ lint: .venv/test.done
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+test-s3: .venv/test.done
+	$(BIN)/pytest -q tests/test_s3.py
+
+test-slurm: .venv/test.done
+	test -x /usr/sbin/slurmd || { $(APT) slurmctld slurmd slurm-client munge iproute2; }
+	$(ISOLATED) $(BIN)/pytest -q tests/services/on_slurm.py
+
+test-ssh: .venv/test.done
+	test -x /usr/sbin/sshd || { $(APT) openssh-server openssh-client iproute2; }
+	$(ISOLATED) $(BIN)/pytest -q tests/services/on_ssh.py
+
+test-tls: .venv/test.done
+	$(BIN)/pytest -q tests/services/on_tls.py
+
+test-schedules: .venv/test.done
+	command -v crontab && command -v systemd-analyze || { $(APT) cron systemd; }
+	$(BIN)/pytest -q tests/services/on_timers.py
+
+test-prefect: .venv/prefect-apart.done
+	.venv/prefect/bin/pytest -q tests/services/on_prefect.py
+
+test-kubernetes: .venv/kubernetes-apart.done
+	.venv/kubernetes/bin/pytest -q --noconftest tests/services/on_kubernetes.py
+
 bench: .venv/bench.done
 	$(BIN)/python benchmarks/speed.py
 
@@ -27,6 +59,19 @@ $(BIN)/python:
 
 .venv/core.done: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+# These two have many dependencies, which stay out of the main environment.
+.venv/prefect-apart.done: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv .venv/prefect
+	.venv/prefect/bin/python -m pip install -q -e '.[prefect]' hypothesis pytest
+	touch $@
+
+# Only the schema of DaskCluster is wanted from dask-kubernetes.
+.venv/kubernetes-apart.done: | $(BIN)/python
+	$(PYTHON) -m venv .venv/kubernetes
+	.venv/kubernetes/bin/python -m pip install -q kubernetes-validate jsonschema pytest pyyaml
+	.venv/kubernetes/bin/python -m pip install -q --no-deps dask-kubernetes
 	touch $@
 
 .venv/%.done: pyproject.toml | $(BIN)/python

@@ -1,0 +1,70 @@
+"""An sshd of the test's own on loopback, with its own keys."""
+
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+from real import ROOT, free_port, has_local_labels, is_listening, running, until, write_scan
+
+from helpers import command
+
+
+@pytest.fixture
+def cluster_file(tmp_path):
+    for name in ("host", "user"):
+        subprocess.run(
+            ["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", tmp_path / name], check=True
+        )
+    port = free_port()
+    (tmp_path / "known").write_text(f"[127.0.0.1]:{port} {(tmp_path / 'host.pub').read_text()}")
+    (tmp_path / "sshd").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nPidFile none\nStrictModes no\n"
+        f"AuthorizedKeysFile {tmp_path}/user.pub\nAuthenticationMethods publickey\n"
+    )
+    (tmp_path / "ssh").write_text(
+        f"Host node1 node2\nPort {port}\nHost closed\nPort {free_port()}\nHost *\n"
+        f"HostName 127.0.0.1\nIdentityFile {tmp_path}/user\nIdentitiesOnly yes\n"
+        f"UserKnownHostsFile {tmp_path}/known\n"
+    )
+    (keys := tmp_path / "keys & 'logs'").mkdir()
+
+    def written(**changes):
+        config = yaml.safe_load((ROOT / "cluster-configs/ssh.yaml").read_text())
+        config["ssh"] |= {
+            "cores": 1,
+            "processes": 1,
+            "memory": "2GB",
+            "ssh-options": ["-F", str(tmp_path / "ssh")],
+            "shared-temp-directory": str(keys),
+            "scheduler-options": {"host": "127.0.0.1"},
+        } | changes
+        (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))
+        return tmp_path / "cluster.yaml"
+
+    Path("/run/sshd").mkdir(exist_ok=True)
+    with running("/usr/sbin/sshd", "-De", "-f", tmp_path / "sshd") as server:
+        until(lambda: is_listening(port), 30)
+        yield written
+        until(lambda: not psutil.Process(server.pid).children(), 30)
+
+
+def test_two_hosts_give_the_local_labels_though_a_third_is_down(cluster_file, tmp_path):
+    scan, output = write_scan(tmp_path / "a.tif"), tmp_path / "a.zarr"
+    file = cluster_file(hosts=["node1", "closed", "node2"])
+    done = command("segment", scan, output, "--classes", 2, "--chunks", 24, "--cluster", file)
+    assert done.returncode == 0, done.stderr
+    assert "Warning: the workers on closed" in done.stderr
+    assert has_local_labels(output, scan)
+    lines = (process.info["cmdline"] or () for process in psutil.process_iter(["cmdline"]))
+    assert not [line for line in lines if any(str(tmp_path / "keys") in word for word in line)]
+
+
+def test_a_host_without_python_says_so(cluster_file, tmp_path):
+    file = cluster_file(python="/no/python", hosts="node1")
+    done = command(
+        "segment", write_scan(tmp_path / "a.tif"), tmp_path / "a.zarr", "--cluster", file
+    )
+    assert done.returncode == 2
+    assert "/no/python" in done.stderr
