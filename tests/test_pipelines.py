@@ -394,11 +394,12 @@ def test_scans_and_results_in_a_bucket(lab):
     zarr.create_array(f"{series}/scans/b.zarr", data=image)
     text = (EXAMPLES / "s3.yaml").read_text().replace("s3://my-bucket", str(series))
     text = text.replace("*.zarr", "*") + "  preset: paper\nsettle: 10ms\n"
+    text = text.replace("/results/", "/results [1]/")
     (lab.folder / "pipeline.yaml").write_text(text)
     assert lab.run() == {"a": "segmented", "b": "segmented"}
     assert lab.run() == {"a": "finished", "b": "finished"}
-    labels = zarr.open_array(f"{series}/results/b.ome.zarr/0")[:]
+    labels = zarr.open_array(f"{series}/results [1]/b.ome.zarr/0")[:]
     assert (labels == labels_of(image, 2, preset="paper")).all()
-    assert len((series / "results/fractions.csv").read_text().splitlines()) == 5
+    assert len((series / "results [1]/fractions.csv").read_text().splitlines()) == 5
     (series / "scans/a.tif").write_bytes(lab.scan("a.tif", seed=1).read_bytes())
     assert lab.run(status=1) == {"a": "outdated", "b": "finished"}

@@ -49,7 +49,9 @@ class Records:
         self.read_only = read_only
 
     def scans(self) -> Iterator[Record]:
-        for file in sorted(self.folder.glob("scan-*.json")):
+        for file in self.folder.iterdir() if self.folder.exists() else ():
+            if not file.match("scan-*.json"):
+                continue
             stored = self.read(file.name)
             with reading(file):
                 inputs = {key: Fingerprint(**each) for key, each in stored.pop("inputs").items()}

@@ -89,7 +89,7 @@ def check_workers(client: Any, paths: Sequence[Path], writable: Path) -> None:
     writable.mkdir(parents=True, exist_ok=True)
     probe = writable.absolute() / f".{name}"
     probe.write_bytes(b"")
-    stack.callback(probe.unlink, missing_ok=True)
+    stack.callback(remote.remove, str(probe))
     few = [*paths[: INPUTS_CHECKED // 2], *paths[-INPUTS_CHECKED // 2 :]]
     sizes = {str(path.absolute()): path.stat().st_size if path.is_file() else None for path in few}
     needs = remote.Needs(version, sizes, str(probe))

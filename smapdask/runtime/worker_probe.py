@@ -32,6 +32,15 @@ def version_problem(wanted: str) -> str | None:
     return None if found == wanted else f"runs smapdask {found}, and this is {wanted}"
 
 
+def _place(name: str) -> Any:
+    return import_module("smapdask.io.places").place(name)
+
+
+def remove(name: str) -> None:
+    """On S3, `unlink` would take brackets in the path for a wildcard."""
+    import_module("smapdask.io.places").remove(_place(name))
+
+
 class Needs(NamedTuple):
     """Attributes:
     inputs: The size of each, or None for a folder.
@@ -45,24 +54,23 @@ class Needs(NamedTuple):
     def problem(self) -> str | None:
         if problem := version_problem(self.version):
             return problem
-        place = import_module("smapdask.io.places").place
         try:
             for name, size in self.inputs.items():
                 need = f"read {name}"
-                found = place(name)
+                found = _place(name)
                 if not found.exists():
                     return f"cannot see {name}: workers need the input under the same path"
                 if size is not None:
                     found.open("rb").close()
                     if found.stat().st_size != size:
                         return f"has another file at {name}"
-            probe = place(self.probe)
+            probe = _place(self.probe)
             need = f"write to {probe.parent}"
             if not probe.exists():
                 return f"does not share the folder {probe.parent}: use storage that all nodes mount"
             answer = probe.with_name(f"{probe.name}-{uuid4().hex}")
             answer.write_bytes(b"")
-            answer.unlink()
+            remove(str(answer))
         except Exception as error:  # storage libraries raise every kind
             return f"cannot {need}: {error}"
         return None
