@@ -34,7 +34,7 @@ def segment(
     unit: str | None = Options.unit,
     channel_axis: int | None = Options.channel_axis,
     channel: int | None = Options.channel,
-    time: int | None = Options.time,
+    time: int | str | None = Options.time,
     dataset: str | None = Options.dataset,
     crop: Any = Options.crop,
     shape: Any = Options.shape,

@@ -62,7 +62,9 @@ class Job:
     def __init__(self, runner: Runner, request: Request, create_outputs: CreateOutputs) -> None:
         self.runner, self.request, self.create_outputs = runner, request, create_outputs
         self.scan, self.options, self.recipe = request.scan, request.options, request.recipe
-        self.notes = Notes()
+        self.notes = Notes(
+            warnings=[note for each in self.scan.reads() for note in each.volume.notes]
+        )
 
     def run(self) -> Result:
         runner, scan, options = self.runner, self.scan, self.options

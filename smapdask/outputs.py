@@ -68,7 +68,7 @@ class Outputs:
         else:
             arrays = {str(n): level for n, level in enumerate(_pyramid(runner, result, folder))}
         if chances := result.probability_volume:
-            ome_labels.write_probabilities_group(folder / PROBABILITIES, chances)
+            ome_labels.write_probabilities_group(folder / PROBABILITIES, chances, result.names)
             arrays[f"{PROBABILITIES}/0"] = chances
         write_documents(result, folder)
         chunks = itertools.starmap(label_arrays.chunk_names, arrays.items())

@@ -22,6 +22,7 @@ ROOMY = 2  # what corrections, which are not known yet, may add to a task
 TASK_SHARE = 0.7  # of a thread's memory; input waits in the rest
 WINDOW_BLOCKS = 32  # a thread; more would hardly save any reading
 WORKER_SHARE = 0.4  # Dask's workers hold libraries too, and pause well before their limit
+COPYING_BYTES = 256 << 20  # lets slices be copied into chunks that are cubes
 LARGEST_HELD_BYTES = 256 << 20
 
 
@@ -82,7 +83,7 @@ def make_plan(
         good_share = max(need(GOOD_BLOCK_VOXELS) / TASK_SHARE, least_share)
         threads = max(min(threads, int((allowed - fixed) / good_share)), 1)
     share = WORKER_SHARE * worker_bytes if worker_bytes else (allowed - fixed) / threads
-    wanted = max(need(max(BLOCK_VOXELS, (options.chunks or 0) ** 3), ROOMY), LARGEST_HELD_BYTES)
+    wanted = max(need(max(BLOCK_VOXELS, (options.chunks or 0) ** 3), ROOMY), COPYING_BYTES)
     task = task_bytes or min(int(TASK_SHARE * share), wanted)
     window = int(min(share - task, WINDOW_OVERHEAD * WINDOW_BLOCKS * BLOCK_VOXELS * waiting))
 

@@ -2,12 +2,12 @@
 
 import itertools
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from smapdask import __version__
 from smapdask.io.layout import (
     MODEL,
     PROBABILITIES,
@@ -108,7 +108,7 @@ class Result:
         ]
         return {
             "version": SUMMARY_VERSION,
-            "smapdask": import_module("smapdask").__version__,
+            "smapdask": __version__,
             "recipe": self.recipe,
             "shape": self.volume.shape,
             "spacing": self.volume.spacing,

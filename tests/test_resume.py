@@ -19,7 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import smapdask
-from smapdask import InputError
+from smapdask import InputError, plan
 from smapdask.cli.main import main
 from smapdask.runtime.grid import Grid
 from smapdask.volume import Volume
@@ -32,9 +32,11 @@ JOB = ["--classes", "2", "--chunks", "40"]
 # The command, which sends itself a signal just after the nth rename onto a matching path.
 STOPPED = """
 import os, re, sys
+from smapdask import plan
 from smapdask.cli.main import main
 from smapdask.runtime import checkpoint
 
+plan.LARGEST_HELD_BYTES = 0
 checkpoint.SAVE_SECONDS, checkpoint.MOST_SAVING_SHARE = 0, 1e9
 sent, pattern, count, *arguments = sys.argv[1:]
 left, replace = [int(count)], os.replace
@@ -64,6 +66,7 @@ def scan(tmp_path_factory):
 def writes(monkeypatch, tmp_path):
     """Counts the blocks that are written to disk, and fails from the one numbered `fail_at`."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(plan, "LARGEST_HELD_BYTES", 0)  # as for a large scan
     write = Volume.write
 
     def counted(volume, box, values):

@@ -15,7 +15,7 @@ from moto.server import ThreadedMotoServer
 import smapdask
 from smapdask.cli.main import main
 from smapdask.io import locks
-from smapdask.io.places import place
+from smapdask.io.places import place, remove
 
 from helpers import easy_scan, files_in
 
@@ -64,7 +64,7 @@ def test_in_and_out(bucket, capsys):
     assert [entry.name for entry in place("s3://scans/a").iterdir()] == ["é [1].ome.zarr"]
     assert main(job) == 2
     assert main([*job, "--overwrite"]) == main(["verify", job[2]]) == 0
-    place(f"{job[2]}/0/c/0/0/1").unlink()
+    remove(place(f"{job[2]}/0/c/0/0/1"))
     assert main(["verify", job[2]]) == 1
 
 

@@ -17,6 +17,7 @@ from smapdask.kernels.costs import NAT, Evidence
 from smapdask.kernels.counter_random import uniforms
 from smapdask.kernels.lattice import FULL_WEIGHT, Lattice
 from smapdask.kernels.mean_field import LOG_UNIT
+from smapdask.runtime.checkpoint import Checkpoint
 from smapdask.runtime.runner import Runner
 from smapdask.runtime.scratch import Scratch
 from smapdask.stages.count import Count
@@ -113,7 +114,10 @@ def test_the_same_chain_for_any_chunks_and_on_a_cluster(moves, cluster, tmp_path
     expected = short_chain(Runner(), moves)
     assert short_chain(Runner(2, 18), moves) == expected
     with Client(cluster) as client:
-        assert short_chain(Runner(2, 22, client, Scratch(tmp_path, True)), moves) == expected
+        assert (
+            short_chain(Runner(2, 22, client, Scratch(tmp_path, Checkpoint().next_name)), moves)
+            == expected
+        )
 
 
 def test_the_same_marginals_for_any_chunks_and_on_a_cluster(cluster):

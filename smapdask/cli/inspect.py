@@ -28,6 +28,7 @@ def main(input: str, json: bool, mask: str | None, scribbles: str | None, **give
         "memory_bytes": plan.memory_bytes,
         "scratch_bytes": plan.scratch_bytes,
         "workers": plan.threads,
+        "notes": volume.notes,
     }
     print(dumps(facts) if json else _text(facts))
 
@@ -43,4 +44,4 @@ def _text(facts: dict[str, Any]) -> str:
         "Memory": f"at most {size_text(facts['memory_bytes'])}, with --workers {facts['workers']}",
         "Scratch disk": f"about {size_text(facts['scratch_bytes'])}",
     }
-    return "\n".join(f"{name:17}{value}" for name, value in rows.items())
+    return "\n".join([*(f"{name:17}{value}" for name, value in rows.items()), *facts["notes"]])

@@ -17,12 +17,11 @@ from smapdask.io.layout import (
     is_label_file,
 )
 from smapdask.io.ome_labels import is_result
-from smapdask.io.places import UNFINISHED, files_under, is_remote, remove
+from smapdask.io.places import REQUESTS, UNFINISHED, files_under, is_remote, remove
 
 RESULT_FILES = {GROUP, *DOCUMENTS, CHECKSUMS, PROBABILITIES, ".DS_Store", "Thumbs.db"}
 OTHER_FORMATS = (".gz", ".h5", ".hdf5", ".npy", ".npz", ".png", ".mrc", ".nrrd", ".mha", ".raw")
 PUBLISHING = "publishing"
-COPIERS = 16
 
 
 def partial_of(output: Path) -> Path:
@@ -83,7 +82,7 @@ def _copy(new: Any, old: Any) -> None:
         source, copied = (f"{path.path}/{name}".rstrip("/") for path in (new, old))
         new.fs.cp_file(source, copied)
 
-    with ThreadPoolExecutor(COPIERS) as pool:
+    with ThreadPoolExecutor(REQUESTS) as pool:
         list(pool.map(copy, (name for name in names if name not in marks)))
     for mark in marks:
         if mark in names:

@@ -1,12 +1,12 @@
 """Local paths and `s3://` URLs behind pathlib's interface, and whether their files changed."""
 
 import atexit
-import glob
 import hashlib
 import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -15,6 +15,7 @@ from uuid import uuid4
 from smapdask.errors import InputError
 
 URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+REQUESTS = 16  # at once, to an object store
 UNFINISHED = ".partial"  # Zarr too writes each file under such a name first
 
 
@@ -92,8 +93,8 @@ def remove(path: Path) -> None:
     """A file or a folder, if it is there."""
     remote: Any = path
     if is_remote(path):
-        if names := remote.fs.find(remote.path):
-            remote.fs.rm(list(map(glob.escape, names)))
+        with ThreadPoolExecutor(REQUESTS) as pool:  # `rm` would take brackets for a pattern
+            list(pool.map(remote.fs.rm_file, remote.fs.find(remote.path)))
     elif path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:

@@ -12,8 +12,10 @@ from smapdask.geometry import Triple, compact_shape, shrunk, triple
 from smapdask.io.chunk_files import for_quick_writing
 from smapdask.io.lazy import ZARR_CONCURRENCY, Part, working_bytes
 from smapdask.runtime.blocks import Read, Write, copy_block
+from smapdask.runtime.checkpoint import Checkpoint
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import BLOCK_VOXELS, Runner
+from smapdask.runtime.scratch import Scratch
 from smapdask.volume import Volume
 
 # Each is a least and a most.
@@ -34,8 +36,13 @@ class Copy(NamedTuple):
 
 
 def ingest(runner: Runner, volume: Volume) -> Volume:
-    """A volume that every worker can read block by block, at little waste."""
-    if not _needs_copy(volume, runner.client is not None):
+    """A volume that every worker can read block by block, at little waste.
+
+    A small one goes to memory, which spares decoding it for the sample and for each pass.
+    """
+    if runner.holds_scan and not isinstance(volume.array, np.ndarray):
+        runner = replace(runner, scratch=Scratch(), checkpoint=Checkpoint())
+    elif not _needs_copy(volume, runner.client is not None):
         return volume
     block, chunk, _ = _plan(volume, runner.task_bytes)
     copy = runner.scratch.create(volume.shape, volume.channels, volume.dtype, chunk)

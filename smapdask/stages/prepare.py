@@ -96,7 +96,7 @@ class Preparation:
             "tilt": found.tilt,
             "radius": found.radius,
         }
-        return Volume(found, "zyx")
+        return Volume(replace(found, data_bar=image.data_bar), "zyx")
 
     def _evened(self, raw: Sample, sample: EncodedSample) -> EncodedSample:
         scales = tuple(map(with_fine_steps, sample.scales))

@@ -23,6 +23,7 @@ class Cylinder:
         centre: (y, x) in slice 0.
         tilt: How far the centre moves in each slice.
         aspect: The size of a voxel along y over that along x.
+        data_bar: How many rows at the bottom stay outside.
     """
 
     shape: Triple
@@ -30,12 +31,14 @@ class Cylinder:
     tilt: tuple[float, float]
     radius: float
     aspect: float
+    data_bar: int = 0
 
     dtype = np.dtype(bool)
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         z, y, x = (np.arange(size)[span] for size, span in zip(self.shape, index, strict=True))
         dy = (y - (self.centre[0] + self.tilt[0] * z)[:, None]) * self.aspect
+        dy[:, y >= self.shape[1] - self.data_bar] = np.inf
         dx = x - (self.centre[1] + self.tilt[1] * z)[:, None]
         return (dx**2)[:, None, :] <= (self.radius**2 - dy**2)[:, :, None]
 
