@@ -1,3 +1,4 @@
-from smapdask.cli.main import main
+from smapdask.cli.main import entry
 
-raise SystemExit(main())
+if __name__ == "__main__":
+    entry()

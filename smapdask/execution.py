@@ -32,11 +32,11 @@ def execute(request: Request, output: Path | None, progress: Progress) -> Result
         scratch = place(options.scratch) if options.scratch else None
         inputs = stamp(request.sources) if output else ""
         workspace = output and stack.enter_context(building(output, _key(request, inputs), scratch))
-        client = stack.enter_context(connect(options.scheduler, options.cluster, progress))
-        execution = Execution(request, client, progress)
-        if not (output and workspace):
-            return execution.without_output(scratch)
-        result = execution.resuming(workspace)
+        with connect(options.scheduler, options.cluster, progress) as client:
+            execution = Execution(request, client, progress)
+            if not (output and workspace):
+                return execution.without_output(scratch)
+            result = execution.resuming(workspace)
         if stamp(request.sources) != inputs:
             workspace.clear()
             raise InputError("the input changed while it was read: run again when it is complete")

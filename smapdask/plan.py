@@ -23,7 +23,7 @@ TASK_SHARE = 0.7  # of a thread's memory; input waits in the rest
 WINDOW_BLOCKS = 32  # a thread; more would hardly save any reading
 WORKER_SHARE = 0.4  # Dask's workers hold libraries too, and pause well before their limit
 COPYING_BYTES = 256 << 20  # lets slices be copied into chunks that are cubes
-LARGEST_HELD_BYTES = 256 << 20
+HELD_BYTES = 3 << 28  # a thread: about what its windows of 8-bit input may take
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def make_plan(
     size = math.prod(shape) * waiting
     passes = min(threads * (task + window), math.prod(shape) * 2 * work + size + threads * reading)
     memory = fixed + max(calibration, 0 if worker_bytes else int(passes))
-    holds_scan = not worker_bytes and size <= min(LARGEST_HELD_BYTES, allowed - memory)
+    holds_scan = not worker_bytes and size <= min(threads * HELD_BYTES, allowed - memory)
     memory += size * holds_scan
     scratch = _pyramid_bytes(scan, classes, options.method)
     if not holds_scan:

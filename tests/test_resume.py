@@ -36,7 +36,7 @@ from smapdask import plan
 from smapdask.cli.main import main
 from smapdask.runtime import checkpoint
 
-plan.LARGEST_HELD_BYTES = 0
+plan.HELD_BYTES = 0
 checkpoint.SAVE_SECONDS, checkpoint.MOST_SAVING_SHARE = 0, 1e9
 sent, pattern, count, *arguments = sys.argv[1:]
 left, replace = [int(count)], os.replace
@@ -66,7 +66,7 @@ def scan(tmp_path_factory):
 def writes(monkeypatch, tmp_path):
     """Counts the blocks that are written to disk, and fails from the one numbered `fail_at`."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(plan, "LARGEST_HELD_BYTES", 0)  # as for a large scan
+    monkeypatch.setattr(plan, "HELD_BYTES", 0)  # as for a large scan
     write = Volume.write
 
     def counted(volume, box, values):

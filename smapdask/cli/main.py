@@ -1,6 +1,7 @@
 """Arguments and exit status. Heavy imports wait until a command runs."""
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from smapdask import __version__
+from smapdask.cli.process import tune_process
 from smapdask.cli.read_arguments import add_read_arguments
 from smapdask.errors import InputError
 from smapdask.options import METHODS, PRESETS, Options
@@ -83,6 +85,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("interrupted", 130)
     except (OSError, MemoryError) as error:
         return _fail(str(error) or "out of memory", 1)
+
+
+def entry() -> NoReturn:
+    """The command as a process of its own."""
+    tune_process()
+    status = main()
+    gc.freeze()  # or exit would walk every object of Dask and numba once more
+    sys.exit(status)
 
 
 def _fail(cause: object, status: int) -> int:

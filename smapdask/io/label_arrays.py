@@ -1,6 +1,5 @@
 """The Zarr arrays of a result: a pyramid of labels, and the probabilities."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,6 @@ import numpy as np
 from smapdask.geometry import Level, Triple, shrunk
 from smapdask.volume import Volume
 
-CHUNK_VOXELS = 128**3
 SMALLEST_LEVEL_EDGE = 128
 
 
@@ -27,34 +25,17 @@ def spatial_axes(image: Volume) -> str:
 
 
 def create_level(path: Path, shape: Triple, axes: str, block: Triple, classes: int = 0) -> Volume:
-    """Labels, or probabilities for `classes`. Chunks divide `block`, which one task writes."""
-    from zarr.codecs import BloscCodec
+    """Labels, or probabilities for `classes`."""
+    from smapdask.io.own_arrays import dividing_chunk, own_array
 
-    from smapdask.io.own_arrays import own_array
-
-    chunk = list(block)
-    while math.prod(map(min, chunk, shape)) > CHUNK_VOXELS:
-        even = [axis for axis in range(3) if chunk[axis] % 2 == 0]
-        if not even:
-            break
-        chunk[max(even, key=lambda axis: min(chunk[axis], shape[axis]))] //= 2
-    sizes, edges = (
-        dict(zip("czyx", (classes, *shape), strict=True)),
-        dict(zip("czyx", (1, *chunk), strict=True)),
-    )
-    axes = "c" + axes if classes else axes
-    array = own_array(
-        path,
-        shape=tuple(sizes[axis] for axis in axes),
-        chunks=tuple(min(edges[axis], sizes[axis]) for axis in axes),
-        dtype="float32" if classes else "uint8",
-        # Labels use only their lowest bits, so the other bit planes vanish.
-        compressors=BloscCodec(
-            cname="zstd", clevel=1, shuffle="shuffle" if classes else "bitshuffle"
-        ),
-        dimension_names=tuple(axes),
-    )
-    return Volume(array, axes)
+    sizes, chunk = shape[-len(axes) :], dividing_chunk(block, shape)[-len(axes) :]
+    if classes:
+        axes = "c" + axes
+        return Volume(
+            own_array(path, (classes, *sizes), (1, *chunk), "float32", "shuffle", axes), axes
+        )
+    # Labels use only their lowest bits, so the other bit planes vanish.
+    return Volume(own_array(path, sizes, chunk, "uint8", "bitshuffle", axes), axes)
 
 
 def create_two_levels(folder: Path, level: Level, axes: str, block: Triple) -> Volume:

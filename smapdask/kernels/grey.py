@@ -8,7 +8,7 @@ from smapdask.kernels.jit import clamped, kernel, plain
 def encode(values: np.ndarray, low: float, step: float, levels: int, codes: np.ndarray) -> None:
     """Fill uint16 `codes` with 1..levels, and with 0 where a value is not finite."""
     if values.dtype == np.uint8 and (low, step, levels) == (0, 1, 256):
-        np.add(values, 1, out=codes, dtype=np.uint16)
+        _shift(plain(values).reshape(-1), codes.reshape(-1))
         return
     # Three specialisations serve all types. Wide types lose their offset before float32.
     if values.dtype not in (np.uint8, np.uint16, np.float32):
@@ -18,6 +18,12 @@ def encode(values: np.ndarray, low: float, step: float, levels: int, codes: np.n
         values = values.astype(np.float32)
     limits = np.array([low, 1 / step, levels], np.float32)
     _encode(plain(values).reshape(-1), limits, codes.reshape(-1))
+
+
+@kernel
+def _shift(values: np.ndarray, codes: np.ndarray) -> None:
+    for i in range(values.size):
+        codes[i] = values[i] + 1
 
 
 @kernel

@@ -25,11 +25,11 @@ class Scratch:
     def create(self, shape: Triple, channels: int, dtype: DTypeLike, chunk: Triple) -> Volume:
         if self.folder is None:
             return Volume(np.empty((channels, *shape), dtype), "czyx")
-        from smapdask.io.own_arrays import own_array
+        from smapdask.io.own_arrays import dividing_chunk, own_array
 
-        path, chunks = self.folder / self.next_name(), (channels, *map(min, chunk, shape))
+        path, chunks = self.folder / self.next_name(), (channels, *dividing_chunk(chunk, shape))
         # Uncompressed, as noise and costs hardly shrink.
-        array = own_array(path, (channels, *shape), chunks, dtype, compressors=None)
+        array = own_array(path, (channels, *shape), chunks, dtype)
         return Volume(array, "czyx", sources=(path,))
 
     def release(self, volume: Volume) -> None:

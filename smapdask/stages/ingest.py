@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from smapdask.geometry import Triple, compact_shape, shrunk, triple
-from smapdask.io.chunk_files import for_quick_writing
 from smapdask.io.lazy import ZARR_CONCURRENCY, Part, working_bytes
 from smapdask.runtime.blocks import Read, Write, copy_block
 from smapdask.runtime.checkpoint import Checkpoint
@@ -48,9 +47,7 @@ def ingest(runner: Runner, volume: Volume) -> Volume:
     copy = runner.scratch.create(volume.shape, volume.channels, volume.dtype, chunk)
     copier = runner.on_threads() if _lives_in_this_process(volume) else runner
     grid, in_order = Grid(volume.shape, block), getattr(volume.array, "in_order", False)
-    copier.map_blocks(
-        "Reading", copy_block, grid, [Read(volume)], [Write(for_quick_writing(copy))], in_order
-    )
+    copier.map_blocks("Reading", copy_block, grid, [Read(volume)], [Write(copy)], in_order)
     return replace(volume, array=copy.array, axes=copy.axes, sources=copy.sources)
 
 
