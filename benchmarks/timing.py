@@ -49,5 +49,7 @@ def large_scan(name, shape, seed=7):
 
 
 def save_zarr(image, path, edge=256):
-    zarr.create_array(path, data=image, chunks=(edge,) * image.ndim, overwrite=True)
+    zarr.create_array(
+        path, data=image, chunks=(*image.shape[:-3], edge, edge, edge), overwrite=True
+    )
     return path

@@ -1,6 +1,6 @@
 """What a block function sees, and how it is run on one block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -57,24 +57,28 @@ class BlockJob:
     def reads_dask(self) -> bool:
         return any(read.volume.is_dask for read in self.reads)
 
-    def run(self, core: Box) -> Any:
-        """One block, without a graph."""
-        return self.compute(core, [read.volume.read(read.box_for(core)) for read in self.reads])
+    def split(self) -> tuple["BlockJob", list[Read]]:
+        """The reads that a graph is to supply, and this job without their data.
 
-    def compute(self, core: Box, values: Sequence[np.ndarray]) -> Any:
-        origins = (read.box_for(core).start for read in self.reads)
-        outputs, summary = self.function(core, *map(Patch, values, origins))
+        An array in memory has its halos at hand. The first read stays, to give the graph a shape.
+        """
+        own, supplied = list(self.reads), []
+        for index, read in enumerate(self.reads):
+            if not (index and isinstance(read.volume.array, np.ndarray)):
+                own[index] = read._replace(volume=Volume(_Supplied(read.volume.shape), "zyx"))
+                supplied.append(read)
+        return replace(self, reads=own), supplied
+
+    def run(self, core: Box, supplied: Iterable[np.ndarray] = ()) -> Any:
+        patches, given = [], iter(supplied)
+        for read in self.reads:
+            box, is_given = read.box_for(core), isinstance(read.volume.array, _Supplied)
+            patches.append(Patch(next(given) if is_given else read.volume.read(box), box.start))
+        outputs, summary = self.function(core, *patches)
         for write, output in zip(self.writes, outputs, strict=True):
             write.volume.write(core.shrunk(write.factors), output)
         return summary
 
-    def detached(self) -> "BlockJob":
-        """For `compute` alone: it keeps only the shapes of its inputs, so it travels light."""
-        reads = [
-            read._replace(volume=Volume(_Shape(read.volume.shape), "zyx")) for read in self.reads
-        ]
-        return replace(self, reads=reads)
 
-
-class _Shape(NamedTuple):
+class _Supplied(NamedTuple):
     shape: Triple

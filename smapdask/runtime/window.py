@@ -36,7 +36,7 @@ class Window:
         """With a key for each wanted block. Its value is the summary, unless that is delivered."""
         import dask.array as da
 
-        reads, (start, stop) = self.job.reads, self.blocks
+        (job, reads), (start, stop) = self.job.split(), self.blocks
         # Every input needs the same number of blocks, so all get a rim where one does.
         rim = int(any(read.halo for read in reads))
         before = [rim * (first > 0) for first in start]
@@ -45,7 +45,7 @@ class Window:
         arrays = [self._array(read, before, after) for read in reads]
         is_cut = np.array(arrays[0].numblocks) > 1
         summaries = da.map_overlap(
-            _Task(_compute, self.job.detached(), self.grid, places, deliver),
+            _Task(_compute, job, self.grid, places, deliver),
             *arrays,
             depth=[tuple((read.halo * is_cut).tolist()) for read in reads],
             boundary="none",
@@ -110,7 +110,7 @@ def _compute(
     block_id: tuple[int, ...],
     *values: np.ndarray,
 ) -> Any:
-    summary = job.compute(grid.core(places[block_id]), values)
+    summary = job.run(grid.core(places[block_id]), values)
     return deliver([places[block_id]], summary) if deliver else summary
 
 

@@ -29,7 +29,7 @@ FIRST_PASSES = 3
 SWEEPS_BEFORE_BOUNDARY = 1  # its first step does all that a second sweep would
 # Early rounds only improve the labels and the scanner; the last one's steps are kept.
 EARLY_ROUNDS = (*[Effort((1, 1), 10_000)] * 2, Effort((1, 1, 3), 12_000), Effort((1, 1, 3), 16_000))
-LAST_ROUND = Effort((1, 1, 3, 3), 60_000)
+LAST_ROUND = Effort((1, 1, 3, 3), 36_000)
 STIFFNESSES = (1.0, 1.4)
 
 
