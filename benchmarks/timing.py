@@ -32,7 +32,7 @@ def time_process(*command):
     if done.returncode:
         raise RuntimeError(done.stderr)
     user, system, peak_kb = map(float, done.stderr.splitlines()[-1].split())
-    return Timing(time.perf_counter() - started, user + system, peak_kb / 1024)
+    return Timing(time.perf_counter() - started, user + system, peak_kb * 1.024e-3)
 
 
 def fastest(jobs, rounds=3):

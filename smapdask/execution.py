@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -94,16 +94,10 @@ class Execution:
         checkpoint, plan = Checkpoint(workspace.checkpoint), self._plan()
         self._check_storage(plan, workspace.scratch, workspace.is_resumed)
         # A resumed run keeps its blocks, whatever its workers are now.
-        task_bytes, fewest_blocks, holds_scan = checkpoint.remembered(
-            lambda: (plan.task_bytes, plan.threads, plan.holds_scan)
-        )
-        try:
-            plan = self._plan(task_bytes)
-        except InputError as error:
-            raise LostWork("the stopped run's blocks do not fit in this much memory") from error
-        if holds_scan and not plan.holds_scan:
-            raise LostWork("the stopped run held the scan in memory, which this one cannot")
-        plan = replace(plan, holds_scan=holds_scan)
+        own = plan.task_bytes, plan.threads, plan.holds_scan
+        task_bytes, fewest_blocks, holds_scan = first = checkpoint.remembered(lambda: own)
+        if first != own:
+            plan = self._plan_as_before(task_bytes, holds_scan)
         runner = self._runner(plan, workspace.scratch, checkpoint, fewest_blocks)
         return checkpoint.remembered(partial(self._label_and_store, runner, workspace))
 
@@ -119,6 +113,13 @@ class Execution:
         threads = worker_threads(self.client, options.workers)
         worker_bytes = self.client and worker_memory(self.client)
         return make_plan(scan, options, threads, worker_bytes, task_bytes)
+
+    def _plan_as_before(self, task_bytes: int, holds_scan: bool) -> Plan:
+        with suppress(InputError):
+            plan = self._plan(task_bytes)
+            if plan.holds_scan or not holds_scan:
+                return replace(plan, holds_scan=holds_scan)
+        raise LostWork("the stopped run's blocks do not fit in this much memory")
 
     def _runner(
         self, plan: Plan, scratch: Path | None, checkpoint: Checkpoint, fewest_blocks: int = 0

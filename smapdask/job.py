@@ -9,6 +9,7 @@ from smapdask.conclusion import Notes, conclude
 from smapdask.geometry import Triple
 from smapdask.model import Model
 from smapdask.options import Options
+from smapdask.plan import check_classes
 from smapdask.result import Result
 from smapdask.runtime.runner import Runner
 from smapdask.stages.calibrate import Calibrated, calibrate
@@ -104,6 +105,7 @@ class Job:
                 self.notes.warnings.append(self.notes.count.verdict)
             else:
                 progress.note(self.notes.count.verdict)
+        check_classes(self.request.scan, options, classes)
         with progress.step("Calibrating"):
             return calibrate(self.runner, sample, first_model(sample, classes, thetas), options)
 

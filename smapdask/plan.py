@@ -12,7 +12,7 @@ from smapdask.stages import footprint
 from smapdask.stages.ingest import copied_bytes, least_task_bytes
 from smapdask.stages.scan import Scan
 
-LIBRARY_BYTES = 300_000_000  # Python with NumPy, numba, Dask and Zarr, and the summaries
+LIBRARY_BYTES = 280_000_000  # Python with NumPy, numba, Dask and Zarr, and the summaries
 CLIENT_BYTES = 60_000_000
 USUAL_CLASSES = 6  # when they are still to be counted
 HALO = 14
@@ -67,13 +67,8 @@ def make_plan(
 
     fixed = LIBRARY_BYTES + CLIENT_BYTES * bool(worker_bytes)
     calibration = footprint.calibration_total(scan, classes)
-    least_share = math.ceil((task_bytes or need(LEAST_BLOCK_VOXELS, ROOMY)) / TASK_SHARE)
-    if allowed < (least := fixed + max(calibration, 0 if worker_bytes else least_share)):
-        source = "--memory is" if options.memory else "this machine allows"
-        raise InputError(
-            f"this run needs at least {size_text(least)} of memory, "
-            f"and {source} {size_text(allowed)}"
-        )
+    least_share = int((task_bytes or need(LEAST_BLOCK_VOXELS, ROOMY)) / TASK_SHARE)
+    _require(fixed + max(calibration, 0 if worker_bytes else least_share), allowed, options)
     if worker_bytes and WORKER_SHARE * worker_bytes < least_share:
         raise InputError(
             f"this run needs at least {size_text(least_share / WORKER_SHARE)} for each thread "
@@ -96,6 +91,22 @@ def make_plan(
     if not holds_scan:
         scratch += sum(copied_bytes(read.volume, bool(worker_bytes)) for read in scan.reads())
     return Plan(threads, task, window, holds_scan, memory, allowed - memory, scratch)
+
+
+def check_classes(scan: Scan, options: Options, classes: int) -> None:
+    """For when the sample turns out to hold more classes than the plan allowed for."""
+    if classes > USUAL_CLASSES and not options.classes:
+        needed = LIBRARY_BYTES + footprint.calibration_total(scan, classes)
+        _require(needed, int(options.memory or allowed_memory()), options)
+
+
+def _require(needed: int, allowed: int, options: Options) -> None:
+    if allowed < needed:
+        source = "--memory is" if options.memory else "this machine allows"
+        raise InputError(
+            f"this run needs at least {size_text(needed)} of memory, "
+            f"and {source} {size_text(allowed)}"
+        )
 
 
 def _pyramid_bytes(scan: Scan, classes: int, method: str) -> int:

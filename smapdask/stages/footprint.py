@@ -54,7 +54,7 @@ def calibration_total(scan: Scan, classes: int) -> int:
     """For the whole sample, however large the volume."""
     image = scan.image
     sites = min(1.2 * math.prod(image.shape), SAMPLE_SITES)
-    states = (10 * classes + 10 * image.channels) * (1 + 1 / min(image.shape[0], 32))
-    fields = 8 * classes * (image.channels > 1)
-    each = 45 + 4 * input_bytes(scan) + 24 * image.channels + states + fields
-    return int(sites * each + min(40 * classes * sites, 100e6))
+    states = (11 * classes + 14 * image.channels) * (1 + 1 / min(image.shape[0], 32))
+    fields = 6 * classes * (image.channels > 1)
+    features = min(11e6 * classes, 90e6)
+    return int(sites * (12 + 5 * input_bytes(scan) + states + fields) + features)
