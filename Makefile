@@ -8,7 +8,7 @@ APT := $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install
 ISOLATED := $(SUDO) unshare --net sh -c \
 	'ip link set lo up && ip addr add 127.0.0.2/8 dev lo && exec "$$@"' sh
 
-.PHONY: demo test lint bench package-check
+.PHONY: demo test lint browser bench package-check
 .PHONY: test-s3 test-slurm test-ssh test-tls test-schedules test-prefect test-kubernetes
 
 demo: .venv/core.done
@@ -22,6 +22,10 @@ lint: .venv/test.done
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Without it, the tests of the report in a browser are skipped.
+browser:
+	command -v chromedriver || { $(APT) chromium chromium-driver; }
 
 test-s3: .venv/test.done
 	$(BIN)/pytest -q tests/test_s3.py
@@ -48,6 +52,7 @@ test-kubernetes: .venv/kubernetes-apart.done
 	.venv/kubernetes/bin/pytest -q --noconftest tests/services/on_kubernetes.py
 
 bench: .venv/bench.done
+	test -x /usr/bin/time || { $(APT) time; }
 	$(BIN)/python benchmarks/speed.py
 
 # Installs the committed code from a wheel and from a git URL, and runs it outside the checkout.

@@ -1,9 +1,9 @@
 """Writes docs/accuracy.md.
 
-    python benchmarks/peers.py peers.json DATA
-    python benchmarks/accuracy.py peers.json DATA
+    python benchmarks/accuracy.py DATA
 
-DATA is the folder of the public `.npz` volumes.
+DATA is the folder of the public `.npz` volumes. The other segmenters' errors are those that
+`peers.py` saved in `peers.json`.
 """
 
 import json
@@ -29,7 +29,7 @@ ABLATED = ("alloy", "rock", "shaded", "brain_t1", "electrode", "foam")
 ABLATIONS = {
     "The boundary stage": lambda: patch.object(SelfCalibration, "round", lambda *_: None),
     "All rounds but the last": lambda: patch.object(calibrate, "EARLY_ROUNDS", ()),
-    "All steps but one": lambda: patch.object(calibrate, "LAST_ROUND", Effort((1,), 60_000)),
+    "All steps but one": lambda: patch.object(calibrate, "LAST_ROUND", Effort((1,), 36_000)),
     "The scanner's bias correction": lambda: patch.object(Scanner, "unbiased", lambda fit, *_: fit),
     "Removing shells": lambda: patch.object(SelfCalibration, "remove_shells", lambda _: None),
     "Shading and drift": lambda: patch.object(
@@ -111,8 +111,8 @@ def table(header, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in texts)
 
 
-def main(peers_file, data):
-    peers = json.loads(Path(peers_file).read_text())
+def main(data):
+    peers = json.loads(Path(__file__).with_name("peers.json").read_text())
     scans = {name: volumes.load(name, data) for name in volumes.names(data)}
     rows, details, losses, ours = [], [], [], {}
     for name, scan in scans.items():

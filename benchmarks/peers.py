@@ -1,6 +1,6 @@
 """Other segmenters' errors, saved for `accuracy.py`. All but the first get help from the truth.
 
-python benchmarks/peers.py PEERS.json [DATA]
+python benchmarks/peers.py benchmarks/peers.json [DATA]      it runs the volumes that are not there
 
 It needs antspyx, PyMaxflow and scikit-image but not smapdask, so it can have its own environment.
 """
