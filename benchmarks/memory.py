@@ -1,12 +1,10 @@
 """Peak memory, time and error under `--memory`, as the volume grows past the machine's RAM.
 
-python benchmarks/memory.py [--beyond-ram] [FOLDER]      the 27 GB run needs 40 GB of disk
+python benchmarks/memory.py
 """
 
-import argparse
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +16,10 @@ import phantoms
 from timing import time_process
 
 EDGE = 256
+DISTINCT = 32
 RANDOM = np.random.default_rng(0)
 TRUTH = (phantoms.field(RANDOM, (EDGE,) * 3, 3) > -0.6).astype(np.uint8)  # it tiles seamlessly
 CLEAN = ndimage.gaussian_filter(np.float32([100, 150])[TRUTH], 0.8, mode="wrap")
-NOISE = 25 * phantoms.noise(RANDOM, 2 * EDGE**3)
 
 
 def blocks_of(counts):
@@ -29,26 +27,25 @@ def blocks_of(counts):
         yield tuple(slice(i * EDGE, (i + 1) * EDGE) for i in index)
 
 
-def make_scan(path, counts, dtype, compressors):
-    """Every block has the same phases, under its own stretch of the noise."""
+def make_scan(path, counts, dtype):
+    """Every block has the same phases. Chunks beyond the first `DISTINCT` are hard links."""
     shape, gain = tuple(EDGE * n for n in counts), np.iinfo(dtype).max // 255
-    scan = zarr.create_array(
-        path, shape=shape, chunks=(EDGE,) * 3, dtype=dtype, compressors=compressors
-    )
-
-    def fill(block, start):
-        noisy = CLEAN + NOISE[start : start + CLEAN.size].reshape(CLEAN.shape)
-        scan[block] = (gain * noisy.clip(0, 255, out=noisy)).astype(dtype)
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(fill, blocks_of(counts), RANDOM.integers(CLEAN.size, size=np.prod(counts))))
+    scan = zarr.create_array(path, shape=shape, chunks=(EDGE,) * 3, dtype=dtype)
+    files = [Path(path, "c", *map(str, index)) for index in np.ndindex(counts)]
+    for number, (block, file) in enumerate(zip(blocks_of(counts), files, strict=True)):
+        if number < DISTINCT:
+            noisy = CLEAN + 25 * phantoms.noise(RANDOM, CLEAN.shape)
+            scan[block] = (gain * noisy.clip(0, 255)).astype(dtype)
+        else:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.hardlink_to(files[RANDOM.integers(DISTINCT)])
     return scan
 
 
-def run(parent, counts, dtype, memory, compressors="auto"):
-    with tempfile.TemporaryDirectory(dir=parent) as folder:
+def run(counts, dtype, memory):
+    with tempfile.TemporaryDirectory() as folder:
         source, output = Path(folder, "scan.zarr"), Path(folder, "out.ome.zarr")
-        scan = make_scan(source, counts, dtype, compressors)
+        scan = make_scan(source, counts, dtype)
         command = [sys.executable, "-m", "smapdask", "segment", source, output]
         seconds, _, peak_mb = time_process(*command, "--classes", "2", "--memory", memory)
         labels = zarr.open_array(output / "0")
@@ -66,19 +63,12 @@ def run(parent, counts, dtype, memory, compressors="auto"):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?")
-    parser.add_argument("--beyond-ram", action="store_true")
-    arguments = parser.parse_args()
     print(f"RAM: {psutil.virtual_memory().total / 1e9:.1f} GB\n")
-    print(
-        "| Scan | GB | `--memory` | Peak MB | Seconds | ns a voxel | Wrong |\n" + "|---" * 7 + "|"
-    )
-    if arguments.beyond_ram:
-        run(arguments.folder, (10, 9, 9), np.uint16, "2GB", compressors=None)
-    else:
-        for counts in ((2, 4, 4), (6, 7, 7)):
-            run(arguments.folder, counts, np.uint8, "1GB")
+    print("| Scan | GB | `--memory` | Peak MB | Seconds | ns a voxel | Wrong |")
+    print("|---" * 7 + "|")
+    run((2, 4, 4), np.uint8, "1GB")
+    run((6, 7, 7), np.uint8, "1GB")
+    run((10, 9, 9), np.uint16, "2GB")
 
 
 if __name__ == "__main__":
