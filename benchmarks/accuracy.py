@@ -28,7 +28,7 @@ TARGETS |= {"berea_ct": 1.95, "brain_t1": 8.5, "weave_ct": 4.0, "nuclei": 3.0}
 ABLATED = ("alloy", "rock", "shaded", "brain_t1", "electrode", "foam")
 ABLATIONS = {
     "The boundary stage": lambda: patch.object(SelfCalibration, "round", lambda *_: None),
-    "All rounds but the last": lambda: patch.object(calibrate, "EARLY_ROUNDS", ()),
+    "Rounds 2 to 4": lambda: patch.object(calibrate, "EARLY_ROUNDS", calibrate.EARLY_ROUNDS[:1]),
     "All steps but one": lambda: patch.object(calibrate, "LAST_ROUND", Effort((1,), 36_000)),
     "The scanner's bias correction": lambda: patch.object(Scanner, "unbiased", lambda fit, *_: fit),
     "Removing shells": lambda: patch.object(SelfCalibration, "remove_shells", lambda _: None),
