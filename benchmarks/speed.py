@@ -1,6 +1,6 @@
 """Whole processes from start to exit, beside their references. It prints docs/speed.md's tables.
 
-python benchmarks/speed.py [--rounds N] [large] [small] [variants] [api] [sampler]
+python benchmarks/speed.py [--rounds N] [large] [streamed] [small] [variants] [api] [sampler]
 """
 
 import argparse
@@ -82,10 +82,19 @@ class Bench:
             "`baseline.py`": self.baseline(source),
             "`smapdask segment --classes 2`": job,
             "The same with `--memory 1GB`": [*job, "--memory", "1GB"],
-            "The same with `--workers 1`": [*job, "--workers", "1"],
             "The floor: read the scan, write the labels": floor,
         }
         self.table("1024³ uint8", jobs)
+
+    def streamed(self):
+        source = self.stored(large_scan("alloy", (3072, 1024, 1024)), "streamed")
+        job = self.segment(source, "--classes", "2")
+        jobs = {
+            "`baseline.py`": self.baseline(source),
+            "`smapdask segment --classes 2`": job,
+            "The same with `--workers 1`": [*job, "--workers", "1"],
+        }
+        self.table("3072 x 1024 x 1024 uint8", jobs)
 
     def small(self):
         source = self.stored(large_scan("alloy", (257, 513, 513)), "report")
@@ -171,7 +180,7 @@ FLOOR_FILES = "labels.ome.zarr", "floor.zarr"
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "tables", nargs="*", default=["large", "small", "variants", "api", "sampler"]
+        "tables", nargs="*", default=["large", "streamed", "small", "variants", "api", "sampler"]
     )
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()

@@ -113,4 +113,4 @@ def _pyramid_bytes(scan: Scan, classes: int, method: str) -> int:
     """Costs and labels above the finest level, and the sampler's codes, labels and tallies."""
     finest, *coarser = (math.prod(level.shape) for level in scan.image.level.pyramid(4))
     sampling = 2 * scan.image.channels + 3 + 2 * classes if method == "rjmcmc" else 0
-    return sum(coarser) * (2 * classes + 1) + finest * sampling
+    return sum(coarser) * (classes + 1) + finest * sampling

@@ -83,11 +83,11 @@ def test_inspect_predicts_and_a_full_disk_is_refused(tmp_path, capsys, monkeypat
     assert main(["inspect", *job, "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert 1e9 < facts["memory_bytes"] <= 2**31
-    assert facts["scratch_bytes"] == pytest.approx(8000**3 * 5 / 7, rel=0.01)
+    assert facts["scratch_bytes"] == pytest.approx(8000**3 * 3 / 7, rel=0.01)
     usage = shutil.disk_usage(tmp_path)._replace(free=10**9)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     assert main(["segment", job[0], str(tmp_path / "out.zarr"), *job[1:]]) == 2
-    assert "366 GB of scratch space" in capsys.readouterr().err
+    assert "219 GB of scratch space" in capsys.readouterr().err
     assert os.listdir(tmp_path) == ["a.zarr"]
 
 

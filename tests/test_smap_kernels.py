@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from smapdask.geometry import Box, Level
-from smapdask.kernels.costs import MAX_COST, NAT, Evidence
+from smapdask.kernels.costs import MAX_COST, NAT, Evidence, as_bytes
 from smapdask.kernels.grey import encode
 from smapdask.kernels.labelling import label, parent_stencil
 from smapdask.kernels.lattice import FULL_WEIGHT, Lattice
@@ -40,6 +40,14 @@ def test_likelihood_recursion_is_equation_17(shape, factors, classes, theta0, by
     assert np.abs(found - found.min(0) - NAT * (expected.max(0) - expected)).max() <= tolerance
     has_data = equation_17((field[:1] != 0) * 1.0, factors, 1)[0] > 0
     assert (found.min(axis=0) == has_data).all()
+
+
+def test_stored_costs_keep_their_gaps_to_an_eighth_of_a_nat():
+    costs = np.arange(MAX_COST + 1, dtype=np.int16)
+    nothing, *found = Evidence.from_bytes(as_bytes(costs.reshape(1, 1, 1, -1))).table[0]
+    gaps = np.minimum(costs[1:] - 1, 63.5 * NAT)
+    assert nothing == 0 < found[0]
+    assert np.abs(found - found[0] - gaps).max() <= NAT / 8
 
 
 @given(

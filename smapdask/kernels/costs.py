@@ -14,6 +14,7 @@ from smapdask.kernels.lanes import LANES, Lanes, high_unsigned, least, load, mos
 
 NAT = 64
 MAX_COST = 250 * NAT  # leaves half of int16 for the neighbour terms
+BYTE_STEP = NAT // 4  # a byte then holds 63 nats, more than all neighbours together can outweigh
 ODDS = np.rint((1 << 24) * np.exp(-np.arange(18 * NAT) / NAT)).astype(np.int32)  # of a cost gap
 NO_CODES = np.empty(0, np.uint16)
 
@@ -36,6 +37,11 @@ class Evidence(NamedTuple):
         return cls((depth, height, width), costs.reshape(classes, -1))
 
     @classmethod
+    def from_bytes(cls, stored: np.ndarray) -> "Evidence":
+        """For a field that went through `as_bytes`."""
+        return cls.from_field(np.multiply(stored, BYTE_STEP, dtype=np.int16, order="C"))
+
+    @classmethod
     def from_codes(
         cls, codes: np.ndarray, levels: int, costs_of: Callable[[np.ndarray], np.ndarray]
     ) -> "Evidence":
@@ -49,6 +55,20 @@ class Evidence(NamedTuple):
     def at(self, sites: np.ndarray) -> np.ndarray:
         """Costs (classes, sites) at flat site indices."""
         return self.table[:, self.codes[sites] if self.codes.size else sites]
+
+
+def as_bytes(costs: np.ndarray) -> np.ndarray:
+    """Contiguous costs as the pyramid stores them, which halves its scratch space."""
+    stored = np.empty(costs.shape, np.uint8)
+    _round_to_bytes(costs.reshape(-1), stored.reshape(-1))
+    return stored
+
+
+@bare_kernel
+def _round_to_bytes(costs: np.ndarray, stored: np.ndarray) -> None:
+    for i in range(costs.size):
+        steps = np.uint16(costs[i] - 1 + BYTE_STEP // 2) // np.uint16(BYTE_STEP)
+        stored[i] = np.uint8(min(steps + 1, 255)) * np.uint8(costs[i] != 0)
 
 
 @inlined

@@ -55,8 +55,10 @@ class Runner:
         """For data that only this process can reach."""
         return replace(self, client=None, workers=min(self.workers, worker_threads(None, None)))
 
-    def grid(self, shape: Triple, thinnest: int = 1, voxel_bytes: float = 4) -> Grid:
-        """Blocks with even edges, each at least `thinnest` voxels thick where it is cut.
+    def grid(
+        self, shape: Triple, thinnest: int = 1, voxel_bytes: float = 4, voxels: int = BLOCK_VOXELS
+    ) -> Grid:
+        """Blocks of up to `voxels`, with even edges, and at least `thinnest` thick where cut.
 
         A task holds `voxel_bytes` for each voxel of its block, and of a halo half that thick.
         """
@@ -68,7 +70,6 @@ class Runner:
             edge = 2 * math.ceil(max(self.edge, thinnest, SHORTEST_EDGE) / 2)
             if fits(grid := Grid(shape, (edge, edge, edge), thinnest)):
                 return grid
-        voxels = BLOCK_VOXELS
         while True:
             grid = Grid.of_cubes(shape, voxels, thinnest)
             is_shared = len(grid) >= (self.fewest_blocks or self.workers)

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from smapdask.geometry import Box, Level, shrunk
-from smapdask.kernels.costs import Evidence
-from smapdask.kernels.jit import plain
+from smapdask.kernels.costs import Evidence, as_bytes
 from smapdask.kernels.labelling import label
 from smapdask.kernels.lattice import Lattice
 from smapdask.kernels.octree import coarsen
@@ -27,6 +26,7 @@ from smapdask.volume import Volume
 
 MOST_VOXELS_A_SITE = 512
 FEWEST_COARSEST_SITES = 64
+COARSE_BLOCK_SITES = 1 << 22  # their halos are thin, and larger blocks only claim more memory
 THETA_TOLERANCE = 0.05
 
 
@@ -76,8 +76,8 @@ class Scale:
         if self.encoder:
             evidence = evidence_for(self.model, self.encoder(core, *source).codes)
         else:
-            evidence = Evidence.from_field(plain(source[0].values))
-        return [coarsen(evidence, self.level.factors, self.theta.theta0)], None
+            evidence = Evidence.from_bytes(source[0].values)
+        return [as_bytes(coarsen(evidence, self.level.factors, self.theta.theta0))], None
 
     def label_block(
         self, core: Box, parents: Patch, *source: Patch
@@ -90,9 +90,7 @@ class Scale:
             outputs, classes = self.finish(core, block, evidence, labels)
             return outputs, Summary(counts, classes)
         box = source[0].box
-        labels, counts = self._label(
-            core, box, parents, Evidence.from_field(plain(source[0].values))
-        )
+        labels, counts = self._label(core, box, parents, Evidence.from_bytes(source[0].values))
         return [labels.labels[core.slices(box.start)]], Summary(counts, None)
 
     def _label(
@@ -139,7 +137,12 @@ def smap_pass(
     scales[0] = replace(scales[0], encoder=scan.encoder(model.grey_scales), finish=finish)
     grids = [finest_grid(runner, scan, model, len(outputs) > 1)]
     grids += [
-        runner.grid(level.shape, 2 * halo(model, 1), footprint.coarse_bytes(model.classes))
+        runner.grid(
+            level.shape,
+            2 * halo(model, 1),
+            footprint.coarse_bytes(model.classes),
+            COARSE_BLOCK_SITES,
+        )
         for level in levels[1:]
     ]
     costs: list[Volume] = []
@@ -149,7 +152,7 @@ def smap_pass(
 
     for n, (scale, grid) in enumerate(zip(scales, grids, strict=False)):
         factors, shape = scale.level.factors, levels[n + 1].shape
-        costs.append(scratch.create(shape, model.classes, np.int16, shrunk(grid.block, factors)))
+        costs.append(scratch.create(shape, model.classes, np.uint8, shrunk(grid.block, factors)))
         writes = [Write(costs[-1], factors)]
         runner.map_blocks(
             f"Building level {n + 1}", scale.coarsen_block, grid, source(n, 0), writes
