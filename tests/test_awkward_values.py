@@ -62,6 +62,15 @@ def test_padding_beside_air_that_is_sometimes_clipped():
     assert wrong(smapdask.segment(image, 2), truth) < 0.005
 
 
+def test_a_few_clipped_voxels_inside_are_no_padding():
+    image, _ = easy_scan(SHAPE, (47, 120), noise=12)
+    outside = np.broadcast_to(np.hypot(*np.ogrid[-32:32, -32:32]) > 28, SHAPE)
+    image[outside] = 0
+    inner = ndimage.binary_erosion(~outside, iterations=2)
+    assert 0 < (image[inner] == 0).mean() < 1e-4
+    assert labels_of(image, 2)[inner].all()
+
+
 def test_zeros_are_a_phase_when_the_count_needs_them():
     image, truth = easy_scan(SHAPE)
     image[truth == 1] = 0
@@ -180,6 +189,32 @@ def test_a_porous_cylinder_in_air(tilt, padded):
     assert result.fractions[0] == pytest.approx((truth[inside] == 1).mean(), abs=0.007)
     assert not labels[~inside].any()
     assert (labels[inside] > 0).mean() > 0.88
+
+
+@pytest.mark.parametrize(
+    ("wall", "gap", "shift"),
+    [(115, 0, 0), (260, 0, 0), (150, 8, 0), (120, 8, 6)],
+    ids=["sleeve", "metal", "loose", "off centre"],
+)
+def test_a_holder_is_no_part_of_the_sample(wall, gap, shift):
+    truth, (y, x) = porous((48, 160, 160), 0.2), np.ogrid[:160, :160]
+    tube, inside = np.hypot(y - 79, x - 81), np.hypot(y - 79 - shift, x - 81) < 62 - gap
+    phases = np.where(inside, truth, np.where((tube >= 62) & (tube < 72), 3, 1))
+    result = smapdask.segment(scanned(phases, (0, 80, 150, wall)), mask="cylinder")
+    labelled = result.labels.compute() > 0
+    assert (result.classes, labelled[:, ~inside].any()) == (2, False)
+    assert labelled[:, inside].mean() > 0.85
+    assert result.fractions[0] == pytest.approx((truth[labelled] == 1).mean(), abs=0.007)
+    assert result.findings["holder"] == pytest.approx(10 + gap, abs=3)
+
+
+@pytest.mark.parametrize("greys", [(0, 80, 150), (0, 150, 80)], ids=["bright", "dark"])
+def test_a_solid_skin_is_no_holder(greys):
+    radius = np.hypot(*np.ogrid[-80:80, -80:80])
+    truth = np.where(radius < 58, porous((48, 160, 160), 0.4), np.where(radius < 72, 2, 1))
+    result = smapdask.segment(scanned(truth, greys), 2, mask="cylinder")
+    assert result.findings["cylinder"]["radius"] == pytest.approx(70.5, abs=1)
+    assert "holder" not in result.findings
 
 
 def test_no_cylinder_is_invented():

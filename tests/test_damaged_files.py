@@ -140,6 +140,12 @@ def test_a_lying_header_is_refused(tmp_path, name, lie):
         read(path)
 
 
+def test_a_tiff_without_pages(tmp_path):
+    (tmp_path / "a.tif").write_bytes(b"II*\0junk")
+    with pytest.raises(InputError, match="holds no image"):
+        open_volume(tmp_path / "a.tif")
+
+
 def test_a_wrong_checksum_is_refused(tmp_path):
     path, _ = written(tmp_path, "a.nii.gz", IMAGE)
     path.write_bytes(path.read_bytes()[:-8] + bytes(8))

@@ -68,7 +68,7 @@ def as_bytes(costs: np.ndarray) -> np.ndarray:
 def _round_to_bytes(costs: np.ndarray, stored: np.ndarray) -> None:
     for i in range(costs.size):
         steps = np.uint16(costs[i] - 1 + BYTE_STEP // 2) // np.uint16(BYTE_STEP)
-        stored[i] = np.uint8(min(steps + 1, 255)) * np.uint8(costs[i] != 0)
+        stored[i] = np.uint8(np.minimum(steps + 1, 255)) * np.uint8(costs[i] != 0)
 
 
 @inlined

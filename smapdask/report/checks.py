@@ -12,6 +12,7 @@ LEFT_OUT = {
         "outside a cylinder of radius {0[radius]:.1f} voxels",
         "voxels outside a cylinder fitted to the sample",
     ),
+    "holder": ("a holder around it, {:.0f} voxels thick", "the sample's holder"),
 }
 FLAWS = {
     "saturated_voxels": ("Saturated: {:,} voxels", None),

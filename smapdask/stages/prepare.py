@@ -12,6 +12,7 @@ from smapdask.options import Options
 from smapdask.runtime.runner import Runner
 from smapdask.stages.corrections.cylinder import fit_cylinder
 from smapdask.stages.corrections.drift import fit_drift, shows_drift
+from smapdask.stages.corrections.holder import without_holder
 from smapdask.stages.corrections.outliers import find_outliers
 from smapdask.stages.corrections.padding import Padding, find_padding
 from smapdask.stages.corrections.shading import find_shading
@@ -90,7 +91,11 @@ class Preparation:
         scales = raw.encoded(self.scan).scales
         means = overview(self.runner, self.scan, scales, (z, y, x), 1, "Fitting the cylinder")
         _, along_y, along_x = image.level.spacing
-        found = fit_cylinder(means.mean(axis=0), (z, y, x), image.shape, along_y / along_x)
+        grey = means.mean(axis=0)
+        outline = fit_cylinder(grey, (z, y, x), image.shape, along_y / along_x)
+        found = without_holder(outline, grey, (z, y, x)) or outline
+        if found is not outline:
+            self.findings["holder"] = outline.radius - found.radius
         self.findings["cylinder"] = {
             "centre": found.centre,
             "tilt": found.tilt,

@@ -28,6 +28,8 @@ def open_tiff(path: Path) -> Iterator[Any]:
     """Without the dialects in which tifffile would open other files, or guess where pages are."""
     off: Any = {f"is_{kind}": False for kind in ("ome", "mmstack", "ndtiff", "scanimage")}
     with opened(path) as file, tifffile.TiffFile(file, name=path.name, **off) as tiff:
+        if not tiff.pages:
+            raise InputError(f"{path} is truncated or damaged: it holds no image")
         yield tiff
 
 

@@ -12,6 +12,7 @@ from smapdask.stages.valleys import otsu_cut
 SLABS = 4
 SECTORS = 90
 MARGIN = 1.5  # voxels: the rim is blurred with what surrounds the sample
+RIM_LEVELS = (0.8, 0.4)  # of Otsu's cut; a faint sleeve may lie just at the first
 MOST_MISFIT = 0.04  # of the radius
 
 
@@ -45,13 +46,26 @@ class Cylinder:
 
 def fit_cylinder(overview: np.ndarray, strides: Triple, shape: Triple, aspect: float) -> Cylinder:
     """From local means at every `strides` voxels; NaN is no data."""
-    circles = []
-    for slab in np.array_split(np.arange(len(overview)), min(SLABS, len(overview))):
-        rim = _rim(overview[slab]) * strides[1:] * (aspect, 1)
-        if len(rim) >= SECTORS // 4 and (circle := _circle(rim, strides[2])):
-            circles.append((slab.mean() * strides[0], *circle))
-    if 2 * len(circles) <= min(SLABS, len(overview)):
-        raise InputError("--mask cylinder found no round outline around z: give the mask as a file")
+    slabs = np.array_split(np.arange(len(overview)), min(SLABS, len(overview)))
+    depths = [slab.mean() * strides[0] for slab in slabs]
+    for level in RIM_LEVELS:
+        rims = [_rim(overview[slab], level) * strides[1:] * (aspect, 1) for slab in slabs]
+        if found := _through_rims(depths, rims, strides[2], shape, aspect):
+            return found
+    raise InputError("--mask cylinder found no round outline around z: give the mask as a file")
+
+
+def _through_rims(
+    depths: list[float], rims: list[np.ndarray], resolution: float, shape: Triple, aspect: float
+) -> Cylinder | None:
+    """None unless most of the `rims`, each of points (n, 2), are round."""
+    circles = [
+        (z, *circle)
+        for z, rim in zip(depths, rims, strict=True)
+        if len(rim) >= SECTORS // 4 and (circle := _circle(rim, resolution))
+    ]
+    if 2 * len(circles) <= len(rims):
+        return None
     z, y, x, radii = np.transpose(circles)
     starts, slopes = (
         np.polynomial.polynomial.polyfit(z, np.c_[y / aspect, x], [0, 1])
@@ -68,7 +82,7 @@ def fit_cylinder(overview: np.ndarray, strides: Triple, shape: Triple, aspect: f
     )
 
 
-def _rim(slab: np.ndarray) -> np.ndarray:
+def _rim(slab: np.ndarray, level: float) -> np.ndarray:
     """Points (n, 2) on the outline. Averaged along z, even a porous sample stands out whole."""
     seen = np.isfinite(slab).sum(axis=0)
     if not seen.any():
@@ -78,7 +92,7 @@ def _rim(slab: np.ndarray) -> np.ndarray:
     # The surroundings are whatever lines the edge of the data.
     contrast = np.abs(mean - np.median(mean[frame & (seen > 0)])) * (seen > 0)
     cut = otsu_cut(contrast[seen > 0])
-    found = scipy.ndimage.binary_opening(contrast > 0.8 * cut.threshold) if cut else seen > 0
+    found = scipy.ndimage.binary_opening(contrast > level * cut.threshold) if cut else seen > 0
     if found[frame & (seen > 0)].mean() > 0.25 and not seen.all():
         found = seen > 0  # the sample was cut out of the image already
     points = np.argwhere(found)

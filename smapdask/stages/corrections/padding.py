@@ -9,6 +9,8 @@ from smapdask.kernels.lattice import Lattice
 LEAST_SHARE = 0.002
 LEAST_SHARE_IF_BRIGHTEST = 0.2  # less is saturation
 MOST_SPECKS = 1e-3
+MOST_LONE = 1e-4
+NEAR = 0.02  # of the subject's range
 FADE = 0.6  # the border's distance from the value, over that of voxels further in
 
 
@@ -55,7 +57,10 @@ def find_padding(values: np.ndarray, valid: np.ndarray) -> Padding | None:
         return None
     strays = equal & ~_grown(centres)
     touching = np.sum(list(Lattice.of(equal).neighbours()), axis=0, dtype=np.uint8)
-    return Padding(padding.values, bool((strays & (touching == 0)).sum() > 1e-4 * rest.sum()))
+    # Where the subject's noise comes close to the value, even one lone voxel is its own.
+    is_near = np.abs(subject - value).min() < NEAR * (float(subject.max()) - float(subject.min()))
+    lone = (strays & (touching == 0)).sum()
+    return Padding(padding.values, bool(lone > (0 if is_near else MOST_LONE * rest.sum())))
 
 
 def _fades_in(values: np.ndarray, value: float, centres: np.ndarray, rest: np.ndarray) -> bool:
