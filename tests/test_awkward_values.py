@@ -93,6 +93,13 @@ def test_a_label_image_comes_back_as_it_is(classes):
     assert (labels_of((truth - 1) * 85, classes) == truth).all()
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32])
+def test_an_image_of_zeros_and_ones_comes_back_as_it_is(dtype):
+    solid = easy_scan(SHAPE)[1] == 2
+    solid[::9, ::7, ::5] = True
+    assert (labels_of(solid.astype(dtype), 2) == solid + 1).all()
+
+
 def test_values_that_are_not_finite_are_as_if_masked():
     image, truth = easy_scan(SHAPE, noise=30)
     bad = np.random.default_rng(0).random(SHAPE) < 0.01
