@@ -5,7 +5,6 @@ python benchmarks/speed.py [--rounds N] [large] [streamed] [small] [variants] [a
 
 import argparse
 import compileall
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -17,7 +16,7 @@ import tifffile
 import smapdask
 
 import phantoms
-from timing import fastest, large_scan, save_zarr, time_process
+from timing import fastest, large_scan, local_cluster, save_zarr, time_process
 
 HERE = Path(__file__).parent
 MEDIAN = (
@@ -92,7 +91,6 @@ class Bench:
         jobs = {
             "`baseline.py`": self.baseline(source),
             "`smapdask segment --classes 2`": job,
-            "The same with `--workers 1`": [*job, "--workers", "1"],
         }
         self.table("3072 x 1024 x 1024 uint8", jobs)
 
@@ -147,16 +145,11 @@ class Bench:
         self.table("512³", jobs)
 
     def api(self):
-        from distributed import LocalCluster
-
         image = large_scan("alloy", (512,) * 3)
         source, output = self.stored(image, "plain"), self.folder / "api.ome.zarr"
         np.save(self.folder / "scan.npy", image)
         job, api = self.segment(source, "--classes", "2"), [sys.executable, "-c", API]
-        environment = dict(os.environ)
-        with LocalCluster(2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as two:
-            os.environ.clear()  # of the allocator settings that it makes for its workers
-            os.environ.update(environment)
+        with local_cluster(2) as two:
             on_cluster = [*job, "--scheduler", two.scheduler_address]
             time_process(*on_cluster)  # a worker's imports are part of its start
             jobs = {

@@ -3,7 +3,9 @@
 import os
 import subprocess
 import time
+from contextlib import contextmanager
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import zarr
@@ -39,6 +41,18 @@ def fastest(jobs, rounds=3):
     """The best of `rounds` for each job, taken in turns so that all meet the same machine."""
     timings = [[job() for job in jobs] for _ in range(rounds)]
     return [min(column) for column in zip(*timings, strict=True)]
+
+
+@contextmanager
+def local_cluster(workers):
+    """Of one thread each. The allocator settings that it makes for them stay out of our runs."""
+    from distributed import LocalCluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "4GB"}
+    with patch.dict(os.environ):
+        cluster = LocalCluster(workers, threads_per_worker=1, **local)
+    with cluster:
+        yield cluster
 
 
 def large_scan(name, shape, seed=7):

@@ -8,9 +8,11 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pytest
 import tifffile
 import zarr
+from distributed import Client
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -128,3 +130,14 @@ def test_the_default_keeps_to_a_slurm_job(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "2")
     assert main(["segment", str(tmp_path / "a.tif"), str(tmp_path / "out.zarr")]) == 2
     assert "this machine allows 83.9 MB" in capsys.readouterr().err
+
+
+def test_a_worker_returns_freed_memory_again_after_a_run(cluster):
+    def kept_bytes():
+        before = psutil.Process().memory_info().rss
+        np.ones(300_000_000, np.uint8)
+        return psutil.Process().memory_info().rss - before
+
+    with Client(cluster) as client:
+        segment(easy_scan()[0], 2, chunks=24, preset="paper")
+        assert max(client.run(kept_bytes).values()) < 50e6

@@ -1,12 +1,9 @@
 """Settings for a whole process, which the command may make and the library may not."""
 
-import ctypes
 import gc
 import os
-import platform
 
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX, M_ARENA_MAX = -1, -2, -4, -8
-SETTINGS = {M_TRIM_THRESHOLD: 1 << 30, M_TOP_PAD: 32 << 20, M_MMAP_MAX: 0, M_ARENA_MAX: 1}
+from smapdask.runtime.allocator import reuse_memory_from_now_on
 
 
 def tune_process() -> None:
@@ -14,7 +11,4 @@ def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and graphs make many objects, and hardly any garbage.
     gc.set_threshold(100_000)
-    if platform.libc_ver()[0] == "glibc":
-        # Freed memory is reused, where each block would otherwise fault its pages in anew.
-        for setting in SETTINGS.items():
-            ctypes.CDLL(None).mallopt(*setting)
+    reuse_memory_from_now_on()

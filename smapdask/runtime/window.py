@@ -9,6 +9,7 @@ from uuid import uuid4
 import numpy as np
 
 from smapdask.geometry import Box, Triple, triple
+from smapdask.runtime.allocator import worker_reusing_memory
 from smapdask.runtime.blocks import BlockJob, Read
 from smapdask.runtime.checkpoint import added
 from smapdask.runtime.grid import Grid
@@ -67,7 +68,8 @@ class Window:
         def deliver(blocks: Sequence[Triple], summary: Any) -> None:
             sums[0] = added(sums[0], summary)
 
-        get_sync(*self.graph(deliver))
+        with worker_reusing_memory():
+            get_sync(*self.graph(deliver))
         return sums[0]
 
     def _array(self, read: Read, before: list[int], after: list[int]) -> Any:
