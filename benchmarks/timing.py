@@ -50,7 +50,7 @@ def local_cluster(workers):
 
     local = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "4GB"}
     with patch.dict(os.environ):
-        cluster = LocalCluster(workers, threads_per_worker=1, **local)
+        cluster = LocalCluster(n_workers=workers, threads_per_worker=1, **local)
     with cluster:
         yield cluster
 

@@ -65,6 +65,11 @@ def test_the_stage_on_planes_longer_than_a_strip():
     check_stage((16, 20, 140), 3, 1, 2, 0)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_stage_in_several_bands(classes):
+    check_stage((3, 200, 600), classes, 1, 3, 1)
+
+
 def random_stencil(random, spread, reach):
     lengths = (np.indices((reach + 1,) * 3) ** 2).sum(axis=0)
     return random.normal(0, spread, lengths.shape) * (lengths <= SIZES[reach])

@@ -123,8 +123,9 @@ def _apply(
 ) -> None:
     """On at most STRIP sites: along z and y into a row of `columns` for each dx, then along x."""
     zero = filled(0)
-    for i in range(0, count + LANES, LANES):
-        site = first + i - LANES // 2
+    # A whole vector more at each end, so that loads stay on cache lines.
+    for i in range(0, count + 2 * LANES, LANES):
+        site = first + i - LANES
         sums = _add_planes((zero, zero, zero, zero), ring, places, site, pitch, weights, size, 0)
         sums = _add_planes(sums, ring, places, site, pitch, weights, size, 1)
         sums = _add_planes(sums, ring, places, site, pitch, weights, size, 2)
@@ -133,9 +134,9 @@ def _apply(
             if dx * dx <= size:
                 store(columns, dx * COLUMN + i, sums[dx])
     for i in range(0, count, LANES):
-        total = load(columns, i + LANES // 2)
+        total = load(columns, i + LANES)
         for dx in range(1, REACH + 1):
-            centre = dx * COLUMN + i + LANES // 2
+            centre = dx * COLUMN + i + LANES
             if dx * dx <= size:
                 total = total + load(columns, centre - dx) + load(columns, centre + dx)
         store(result, i, total)

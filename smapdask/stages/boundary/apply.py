@@ -1,5 +1,6 @@
 """Runs the boundary stage on a block."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from smapdask.model import Boundary, GreyScale, Step, decoding
 WINDOW = 2 * REACH + 1
 LARGEST_SCORE = 16_000  # so that two of them differ within int16
 LARGEST_FACTOR = 0.499  # of the upper half of a product
+BAND_SITES = 40_000  # in a plane of all rivals, so that the planes of a stencil stay in the cache
+FEWEST_BAND_ROWS = 72  # with fewer, their halos cost more than the cache saves
 
 
 def halo(boundary: Boundary | None) -> int:
@@ -76,8 +79,8 @@ class Sheets:
 
     def __init__(self, planes: Planes, labels: np.ndarray, box: Box) -> None:
         self.planes, (self.depth, self.height, self.width) = planes, box.shape
-        # Loads are quicker from whole half vectors, which narrow rows cannot afford.
-        grain = LANES // 2 if self.width > 4 * LANES else 1
+        # Loads are quicker from whole vectors, which narrow rows cannot afford.
+        grain = LANES if self.width > 4 * LANES else 1
         self.pitch = -(-(self.width + REACH) // grain) * grain
         self.first = REACH * self.pitch + LANES
         self.frame = np.array([box.shape, box.start, labels.strides])
@@ -111,22 +114,48 @@ def refine_block(
     with_probabilities: bool,
 ) -> np.ndarray | None:
     """Replace the `core` of a block's `labels`, and return its probabilities if wanted."""
-    inner = Box.at(tuple(core.bounds(origin)[:, 0].tolist()), core.shape)
-    box = inner.grown(halo(boundary), planes.shape)
-    sheets, steps = Sheets(planes, labels, box), len(boundary.steps)
+    (front, back), (top, bottom), (left, right) = core.bounds(origin).tolist()
+    most_rows = max(BAND_SITES // (planes.rivals * (right - left)), FEWEST_BAND_ROWS)
+    cuts = np.linspace(top, bottom, -(-(bottom - top) // most_rows) + 1).astype(int).tolist()
     chances = np.empty((planes.classes, *core.shape), np.float32) if with_probabilities else None
+    weights, seams = np.array([planes.fixed_point(step) for step in boundary.steps]), []
+    for first, last in itertools.pairwise(cuts):
+        # The next band starts from the engine's labels of these rows.
+        seam = labels[:, max(last - halo(boundary), first) : last]
+        unrefined, band = seam.copy(), Box((front, first, left), (back, last, right))
+        found = _refine_band(boundary, weights, planes, labels, band, with_probabilities)
+        if chances is not None:
+            chances[:, :, first - top : last - top] = found
+        seams.append((seam, seam.copy()))
+        seam[:] = unrefined
+    for seam, refined in seams:
+        seam[:] = refined
+    return chances
+
+
+def _refine_band(
+    boundary: Boundary,
+    weights: np.ndarray,
+    planes: Planes,
+    labels: np.ndarray,
+    band: Box,
+    with_probabilities: bool,
+) -> np.ndarray:
+    box = band.grown(halo(boundary), planes.shape)
+    sheets, shape = Sheets(planes, labels, box), (planes.classes, *band.shape)
+    chances = np.empty(shape, np.float32) if with_probabilities else NO_CHANCES
     boundary_planes.refine(
         *planes.sources,
         sheets.flat(labels),
         sheets.frame,
         sheets.pitch,
-        inner.bounds(box.start),
-        np.array([planes.fixed_point(step) for step in boundary.steps]),
+        band.bounds(box.start),
+        weights,
         sheets.new_data(halo(boundary) + REACH),
-        sheets.new_states(steps, WINDOW),
+        sheets.new_states(len(weights), WINDOW),
         sheets.new_states(1, 0)[0, 0],
         sheets.new_work(),
         sheets.row,
-        NO_CHANCES if chances is None else chances,
+        chances,
     )
     return chances
