@@ -1,25 +1,33 @@
-"""One worker against two, and what a voxel costs in time, tasks and storage.
+"""One worker on one core against two on two, and what a run costs its driver and its storage.
 
 python benchmarks/scaling.py
 """
 
+import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from distributed import Client
 
 from memory import make_scan
-from timing import local_cluster, time_call, time_process
+from timing import fastest, local_cluster, time_process
+
+CORES = sorted(os.sched_getaffinity(0))
 
 
-def stored_bytes(folder):
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+def on_threads(job, workers):
+    os.sched_setaffinity(0, CORES[:workers])  # or Zarr's helper threads would use a spare core
+    return time_process(*job, "--workers", str(workers))
 
 
-def seconds_a_task(client):
-    return time_call(lambda: [client.submit(abs, n).result() for n in range(200)]).seconds / 200
+def on_cluster(job, workers):
+    os.sched_setaffinity(0, CORES[:workers])
+    with local_cluster(workers) as cluster:
+        timing = time_process(*job, "--scheduler", cluster.scheduler_address)
+        print(f"{workers} worker(s) ran {cluster.scheduler.n_tasks} tasks; the driver: {timing}")
+    return timing
 
 
 def main(folder):
@@ -27,21 +35,14 @@ def main(folder):
     voxels = make_scan(source, (8, 8, 8), np.uint8).size
     job = [sys.executable, "-m", "smapdask", "segment", source, output, "--classes", "2"]
     job.append("--overwrite")
-    on_threads = [time_process(*job, "--workers", str(count)).seconds for count in (1, 2)]
-    on_cluster = []
-    for count in (1, 2):
-        with local_cluster(count) as cluster:
-            timing = time_process(*job, "--scheduler", cluster.scheduler_address)
-            on_cluster.append(timing.seconds)
-            tasks = cluster.scheduler.n_tasks
-            with Client(cluster) as client:
-                empty = seconds_a_task(client)
-    print(f"| {voxels / 1e9:.1f} Gvoxel | One worker | Two | Ratio |\n|---|---|---|---|")
-    for name, (one, two) in {"Threads": on_threads, "LocalCluster": on_cluster}.items():
-        print(f"| {name} | {one:.0f} s | {two:.0f} s | {one / two:.2f} |")
-    print(f"\nTwo workers ran {tasks} tasks, and an empty one takes {1e3 * empty:.1f} ms.")
-    print(f"Their driver took {timing.cpu_seconds:.1f} CPU-seconds and {timing.peak_mb:.0f} MB.")
-    print(f"The result holds {stored_bytes(output) / voxels:.3f} bytes a voxel.")
+    kinds = {"Threads": on_threads, "LocalCluster": on_cluster}
+    timings = fastest([partial(run, job, n) for run in kinds.values() for n in (1, 2)], rounds=2)
+    print(f"\n| {voxels / 1e9:.1f} Gvoxel | One worker | Two | Ratio |\n|---|---|---|---|")
+    for name, one, two in zip(kinds, timings[::2], timings[1::2], strict=True):
+        ratio = one.seconds / two.seconds
+        print(f"| {name} | {one.seconds:.0f} s | {two.seconds:.0f} s | {ratio:.2f} |")
+    stored = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
+    print(f"\nThe result holds {stored / voxels:.2f} bytes a voxel.")
 
 
 if __name__ == "__main__":
