@@ -102,36 +102,15 @@ def test_from_a_url(files, name):
     assert np.array_equal(volume.read(volume.whole)[0], IMAGE)
 
 
-def test_from_s3(files, monkeypatch):
-    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    s3fs = pytest.importorskip("s3fs")
-    server.start()
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    s3fs.S3FileSystem.clear_instance_cache()
-    try:
-        bucket = s3fs.S3FileSystem()
-        bucket.mkdir("scans")
-        for name in (
-            "strips.tif",
-            "slices",
-            "5.ome.zarr",
-            "bitshuffle.nxs",
-            "meta.mhd",
-            "a.nii.gz",
-        ):
-            bucket.put(f"{files[name][0].parent}/", "scans/in/", recursive=True)
-            volume = pickle.loads(pickle.dumps(open_volume(f"s3://scans/in/{name}")))
-            assert np.array_equal(volume.read(volume.whole)[0], IMAGE), name
-            assert all(str(source).startswith("s3://scans/in/") for source in volume.sources)
-        assert open_volume("s3://scans/in/slices/s?.tif").shape == (9, 40, 44)
-        with pytest.raises(InputError, match=r"s3://scans/none\.tif does not exist"):
-            open_volume("s3://scans/none.tif")
-    finally:
-        s3fs.S3FileSystem.clear_instance_cache()
-        server.stop()
+def test_from_s3(files, s3):
+    for name in ("strips.tif", "slices", "5.ome.zarr", "bitshuffle.nxs", "meta.mhd", "a.nii.gz"):
+        s3.put(f"{files[name][0].parent}/", "scans/in/", recursive=True)
+        volume = pickle.loads(pickle.dumps(open_volume(f"s3://scans/in/{name}")))
+        assert np.array_equal(volume.read(volume.whole)[0], IMAGE), name
+        assert all(str(source).startswith("s3://scans/in/") for source in volume.sources)
+    assert open_volume("s3://scans/in/slices/s?.tif").shape == (9, 40, 44)
+    with pytest.raises(InputError, match=r"s3://scans/none\.tif does not exist"):
+        open_volume("s3://scans/none.tif")
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, da.from_array], ids=["numpy", "dask"])

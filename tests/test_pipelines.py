@@ -13,7 +13,6 @@ import pytest
 import tifffile
 import zarr
 from distributed import Client
-from test_s3 import bucket  # noqa: F401
 
 import smapdask
 from smapdask.batch import fingerprints
@@ -386,7 +385,7 @@ def test_the_series_example_holds_back_fresh_scans(lab):
     assert [row["name"] for row in lab.rows()] == ["pore", "solid"]
 
 
-@pytest.mark.usefixtures("bucket")
+@pytest.mark.usefixtures("s3")
 def test_scans_and_results_in_a_bucket(lab):
     series = place("s3://scans/series")
     image = easy_scan(SHAPE)[0]

@@ -10,38 +10,27 @@ import time
 import pytest
 import s3fs
 import zarr
-from moto.server import ThreadedMotoServer
 
 import smapdask
 from smapdask.cli.main import main
 from smapdask.io import locks
 from smapdask.io.places import place, remove
 
-from helpers import easy_scan, files_in
+from helpers import command, easy_scan, files_in
 
 JOB = ["--classes", "2", "--chunks", "64", "--preset", "paper"]
 
 
 @pytest.fixture(scope="module")
-def bucket(tmp_path_factory):
+def bucket(s3, tmp_path_factory):
     """The files of the local result of s3://scans/scan.zarr."""
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"):
-            patch.setenv(f"AWS_{name}", "testing")
         patch.setattr(locks, "BEAT_SECONDS", 0.3)
-        s3fs.S3FileSystem.clear_instance_cache()
-        s3fs.S3FileSystem().mkdir("scans")
         image, folder = easy_scan((30, 70, 140))[0], tmp_path_factory.mktemp("local")
         for path in ("s3://scans/scan.zarr", folder / "scan.zarr"):
             zarr.create_array(path, data=image, chunks=(32, 64, 64))
         assert main(["segment", str(folder / "scan.zarr"), str(folder / "out"), *JOB]) == 0
         yield labels_in(folder / "out")
-    s3fs.S3FileSystem.clear_instance_cache()
-    server.stop()
 
 
 def labels_in(folder):
@@ -94,3 +83,8 @@ def test_a_live_run_keeps_its_output_and_a_killed_one_is_resumed(bucket, capsys)
 def test_a_missing_bucket_is_named(bucket, capsys):
     assert main(["segment", "s3://scans/scan.zarr", "s3://absent/out.zarr", *JOB]) == 2
     assert "s3://absent/out.zarr" in capsys.readouterr().err
+
+
+def test_the_command_ends_without_complaints(bucket):
+    done = command("segment", "s3://scans/scan.zarr", "s3://scans/quiet.zarr", *JOB)
+    assert (done.returncode, "Unclosed" in done.stderr) == (0, False), done.stderr
