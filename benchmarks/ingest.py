@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-EDGE, WORKERS, TASK_BYTES, REPEATS = 4000, 2, 150_000_000, 3
+EDGE, WORKERS, TASK_BYTES = 4000, 2, 150_000_000
+REPEATS, PLAIN_REPEATS = 3, 10  # a plain copy is mostly the system's time, which varies widely
 FORMS = {
     "plain": {},
     "deflate, strips": {"compression": "zlib"},
@@ -89,21 +90,22 @@ def measure(way, folder):
     print(json.dumps([wall, cpu, int(status.split("VmHWM:")[1].split()[0]) / 1000]))
 
 
-def best(way, folder):
+def best(way, folder, repeats):
     line = [sys.executable, __file__, way, str(folder)]
-    runs = np.array([json.loads(subprocess.check_output(line)) for _ in range(REPEATS)])
+    runs = np.array([json.loads(subprocess.check_output(line)) for _ in range(repeats)])
     return runs[:, 0].min(), runs[:, 1].min(), runs[:, 2].max()
 
 
 def main(count):
-    print(f"{count} slices of {EDGE} x {EDGE} uint16; seconds (CPU seconds), best of {REPEATS}\n")
+    print(f"{count} slices of {EDGE} x {EDGE} uint16; seconds (CPU seconds)\n")
     print("| Slices | To bare files | To Zarr planes | Ingest | Peak MB |")
     print("|---|---|---|---|---|")
     for name, options in FORMS.items():
         with tempfile.TemporaryDirectory() as top:
             write_slices(folder := Path(top) / "slices", count, options)
             files, planes, ours = (
-                best(way, folder) for way in ("to_files", "to_zarr", "by_ingest")
+                best(way, folder, REPEATS if options else PLAIN_REPEATS)
+                for way in ("to_files", "to_zarr", "by_ingest")
             )
         cells = " | ".join(f"{each[0]:.2f} ({each[1]:.2f})" for each in (files, planes, ours))
         print(f"| {name} | {cells} | {ours[2]:.0f} |", flush=True)

@@ -42,12 +42,13 @@ def test_likelihood_recursion_is_equation_17(shape, factors, classes, theta0, by
     assert (found.min(axis=0) == has_data).all()
 
 
-def test_stored_costs_keep_their_gaps_to_an_eighth_of_a_nat():
+def test_stored_costs_keep_their_gaps_and_the_small_ones_exactly():
     costs = np.arange(MAX_COST + 1, dtype=np.int16)
     nothing, *found = Evidence.from_bytes(as_bytes(costs.reshape(1, 1, 1, -1))).table[0]
-    gaps = np.minimum(costs[1:] - 1, 63.5 * NAT)
+    gaps = np.minimum(costs[1:] - 1, 63 * NAT)
     assert nothing == 0 < found[0]
-    assert np.abs(found - found[0] - gaps).max() <= NAT / 8
+    assert found[:5] == [1, 2, 3, 4, 5]
+    assert (np.abs(found - found[0] - gaps) <= np.sqrt(gaps) / 4 + 0.5).all()
 
 
 @given(

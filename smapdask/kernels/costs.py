@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smapdask.kernels.jit import bare_kernel, inlined
+from smapdask.kernels.jit import bare_kernel, inlined, plain
 from smapdask.kernels.lanes import LANES, Lanes, high_unsigned, least, load, most, store, unequal
 
 NAT = 64
 MAX_COST = 250 * NAT  # leaves half of int16 for the neighbour terms
-BYTE_STEP = NAT // 4  # a byte then holds 63 nats, more than all neighbours together can outweigh
+WIDEST_STORED_GAP = 63 * NAT
 ODDS = np.rint((1 << 24) * np.exp(-np.arange(18 * NAT) / NAT)).astype(np.int32)  # of a cost gap
 NO_CODES = np.empty(0, np.uint16)
 
@@ -39,7 +39,9 @@ class Evidence(NamedTuple):
     @classmethod
     def from_bytes(cls, stored: np.ndarray) -> "Evidence":
         """For a field that went through `as_bytes`."""
-        return cls.from_field(np.multiply(stored, BYTE_STEP, dtype=np.int16, order="C"))
+        costs = np.empty(stored.shape, np.int16)
+        _from_roots(plain(stored).reshape(-1), costs.reshape(-1))
+        return cls.from_field(costs)
 
     @classmethod
     def from_codes(
@@ -58,17 +60,29 @@ class Evidence(NamedTuple):
 
 
 def as_bytes(costs: np.ndarray) -> np.ndarray:
-    """Contiguous costs as the pyramid stores them, which halves its scratch space."""
+    """Contiguous costs as the pyramid stores them, which halves its scratch space.
+
+    A byte is 1 + 4 sqrt(gap). It keeps the small gaps that decide a site where evidence is weak,
+    and reaches 63 nats, more than all neighbours together can outweigh.
+    """
     stored = np.empty(costs.shape, np.uint8)
-    _round_to_bytes(costs.reshape(-1), stored.reshape(-1))
+    _to_roots(costs.reshape(-1), stored.reshape(-1))
     return stored
 
 
 @bare_kernel
-def _round_to_bytes(costs: np.ndarray, stored: np.ndarray) -> None:
+def _to_roots(costs: np.ndarray, stored: np.ndarray) -> None:
     for i in range(costs.size):
-        steps = np.uint16(costs[i] - 1 + BYTE_STEP // 2) // np.uint16(BYTE_STEP)
-        stored[i] = np.uint8(np.minimum(steps + 1, 255)) * np.uint8(costs[i] != 0)
+        gap = np.float32(np.minimum(np.maximum(costs[i] - 1, 0), WIDEST_STORED_GAP))
+        root = np.int32(np.float32(4) * np.sqrt(gap) + np.float32(1.5))
+        stored[i] = np.uint8(root) * np.uint8(costs[i] != 0)
+
+
+@bare_kernel
+def _from_roots(stored: np.ndarray, costs: np.ndarray) -> None:
+    for i in range(costs.size):
+        root = np.int32(stored[i]) - 1
+        costs[i] = np.int16((root * root + 24) >> 4) * np.int16(stored[i] != 0)
 
 
 @inlined
