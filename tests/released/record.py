@@ -1,8 +1,8 @@
 """Stores a result and a stopped run in today's formats, for `test_released.py`.
 
-Run it from `tests/` when a format gets a new version, and keep the older archives:
+Run it when a format gets a new version, and keep the older archives:
 
-python -m released.record released/v2.zip
+PYTHONPATH=tests:benchmarks python -m released.record tests/released/v2.zip
 """
 
 import contextlib
@@ -14,11 +14,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from scipy import ndimage
 
 from smapdask import execution
 from smapdask.cli.main import main
 from smapdask.io.label_arrays import TwoLevels
+
+from helpers import easy_scan
 
 JOB = ["--names", "pore,grain", "--chunks", "32", "--spacing", "2", "--unit", "um"]
 
@@ -30,9 +31,7 @@ def segment(output, *options):
 
 
 def record():
-    random = np.random.default_rng(0)
-    phases = ndimage.gaussian_filter(random.normal(size=(12, 32, 128)), 3) > 0
-    np.save("scan.npy", np.uint8(80 + 70 * phases + random.normal(0, 20, phases.shape)))
+    np.save("scan.npy", easy_scan((12, 32, 128), (80, 150), 20)[0])
     assert segment("result.zarr") == 0
     write, blocks = TwoLevels.__setitem__, itertools.count()
 

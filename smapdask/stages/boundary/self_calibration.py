@@ -50,8 +50,7 @@ class SelfCalibration:
         held_back: Callable[[np.ndarray], np.ndarray],
         seed: int,
     ) -> None:
-        self.sample, self.model = sample, model
-        self.labels = self.engine_labels = labels
+        self.sample, self.model, self.labels = sample, model, labels
         self.runner, self.starts = runner, dict[int, np.ndarray]()
         self.held_back = held_back
         self.random = np.random.default_rng([seed, 2])
