@@ -14,11 +14,11 @@ from unittest.mock import patch
 import numpy as np
 
 import smapdask
-from smapdask.stages import calibrate
-from smapdask.stages.boundary.scanner import Scanner
-from smapdask.stages.boundary.self_calibration import SelfCalibration
-from smapdask.stages.boundary.train import Effort
-from smapdask.stages.prepare import Preparation
+from smapdask.boundary.train import Effort
+from smapdask.fit import calibrate
+from smapdask.fit.prepare import Preparation
+from smapdask.fit.self_calibration import SelfCalibration
+from smapdask.scanner.imaging import Scanner
 
 import unseen
 import volumes

@@ -71,9 +71,9 @@ def by_ingest(folder, scratch):
     import zarr  # noqa: F401
 
     from smapdask import open_volume
+    from smapdask.job.ingest import ingest
     from smapdask.runtime.runner import Runner
     from smapdask.runtime.scratch import Scratch
-    from smapdask.stages.ingest import ingest
 
     runner = Runner(WORKERS, scratch=Scratch(scratch), task_bytes=TASK_BYTES)
     return lambda: ingest(runner, open_volume(folder))

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 import smapdask
-from smapdask.documents import write_documents
 from smapdask.geometry import Box, Level
+from smapdask.job.documents import write_documents
 from smapdask.kernels.lattice import Lattice
-from smapdask.stages.interfaces import interface_areas
-from smapdask.stages.measurements import count_labels
+from smapdask.measure.interfaces import interface_areas
+from smapdask.measure.label_counts import count_labels
 
 import phantoms
 

@@ -8,14 +8,14 @@ for re-estimation. The last column is `--preset paper`, which has its own start.
 import numpy as np
 
 import smapdask
+from smapdask.fit.calibrate import PAPER_THETA_ROUNDS
+from smapdask.fit.first_model import SWEEPS, start_thetas
+from smapdask.fit.grey_scale import fit_grey_scale
 from smapdask.model import Mixture, Model
 from smapdask.runtime.runner import Runner
-from smapdask.stages.calibrate import PAPER_THETA_ROUNDS
-from smapdask.stages.first_model import SWEEPS, start_thetas
-from smapdask.stages.grey_scale import fit_grey_scale
-from smapdask.stages.refine import refine
-from smapdask.stages.scan import Scan
-from smapdask.stages.smap import deepest_pyramid
+from smapdask.scanner.scan import Scan
+from smapdask.smap.passes import deepest_pyramid
+from smapdask.smap.refine import refine
 from smapdask.volume import Volume
 
 import phantoms

@@ -14,19 +14,19 @@ from pathlib import Path
 import numpy as np
 
 import smapdask
+from smapdask.config.options import Options
+from smapdask.fit.count import infer_count
+from smapdask.fit.prepare import Preparation
 from smapdask.io.formats import open_volume
 from smapdask.kernels import gibbs
 from smapdask.kernels.costs import Evidence
 from smapdask.kernels.lattice import Lattice
-from smapdask.options import Options
+from smapdask.rjmcmc import burn_in
+from smapdask.rjmcmc.chain import MOST_SWEEPS_A_TASK, Chain
+from smapdask.rjmcmc.default_moves import DefaultMoves
+from smapdask.rjmcmc.whole_volume import chain_from_model
 from smapdask.runtime.runner import Runner
-from smapdask.stages.count import infer_count
-from smapdask.stages.prepare import Preparation
-from smapdask.stages.rjmcmc import burn_in
-from smapdask.stages.rjmcmc.chain import MOST_SWEEPS_A_TASK, Chain
-from smapdask.stages.rjmcmc.default_moves import DefaultMoves
-from smapdask.stages.rjmcmc.whole_volume import chain_from_model
-from smapdask.stages.scan import Scan
+from smapdask.scanner.scan import Scan
 
 import phantoms
 from timing import fastest, large_scan, save_zarr, time_call, time_process
@@ -85,7 +85,9 @@ def speed():
     chain = chain_from_model(Runner(CORES), Scan(open_volume(image)), model, False, 0)
     block = np.s_[:, :, :256, :256]
     codes, lattice = chain.codes.array[block].copy(), Lattice.of(chain.labels.array[block][0])
-    evidence = Evidence.from_codes(codes, 256, lambda c: chain.target.units.costs(chain.classes, c))
+    evidence = Evidence.from_codes(
+        codes, 256, lambda c: chain.target.scaling.costs(chain.classes, c)
+    )
     options = {"stencil": chain.target.stencil, "coupling": chain.target.coupling(4)}
     options["keys"] = np.arange(MOST_SWEEPS_A_TASK, dtype=np.uint64)
     jobs = [

@@ -13,8 +13,8 @@ from skimage.filters import threshold_otsu
 
 import smapdask
 from smapdask.runtime.runner import Runner
-from smapdask.stages.scan import Scan
-from smapdask.stages.smap import smap_pass
+from smapdask.scanner.scan import Scan
+from smapdask.smap.passes import smap_pass
 from smapdask.volume import Volume
 
 from timing import fastest, large_scan, time_call

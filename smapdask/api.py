@@ -7,17 +7,17 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from smapdask.config.options import Options
 from smapdask.errors import InputError
-from smapdask.execution import execute
 from smapdask.io.places import place
 from smapdask.io.scan_files import open_scan
-from smapdask.job import Request
+from smapdask.job.execution import execute
+from smapdask.job.steps import Request
 from smapdask.kernels.jit import on_first_compilation
 from smapdask.model import Model
-from smapdask.options import Options
 from smapdask.result import Result
 from smapdask.runtime.progress import Progress
-from smapdask.stages.scan import Scan
+from smapdask.scanner.scan import Scan
 from smapdask.volume import Volume
 
 COMPILING = "Compiling the kernels for this machine. Later runs load them from a cache."

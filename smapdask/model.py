@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from smapdask.config.options import MOST_CLASSES
 from smapdask.errors import InputError
-from smapdask.options import MOST_CLASSES
 
 FORMAT = "smapdask-model"
 VERSION = 1

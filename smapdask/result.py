@@ -17,9 +17,9 @@ from smapdask.io.layout import (
     folder_of,
     is_label_file,
 )
+from smapdask.measure.interfaces import voxel_measure
 from smapdask.model import Model
 from smapdask.report.contents import Contents, Exhibits
-from smapdask.stages.interfaces import voxel_measure
 from smapdask.volume import Volume
 
 if TYPE_CHECKING:

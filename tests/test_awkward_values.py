@@ -6,8 +6,8 @@ from scipy import ndimage
 from scipy.special import ndtri
 
 import smapdask
-from smapdask import job
-from smapdask.stages import refine
+from smapdask.job import steps
+from smapdask.smap import refine
 
 import phantoms
 from helpers import easy_scan, labels_of
@@ -245,7 +245,7 @@ def test_shaded_has_three_classes():
 
 def test_no_convergence_is_said(monkeypatch):
     monkeypatch.setattr(refine, "GREY_LEVELS", 1e12)
-    monkeypatch.setattr(job, "MOST_PASSES", 1)
+    monkeypatch.setattr(steps, "MOST_PASSES", 1)
     summary = smapdask.segment(easy_scan((130, 140, 140), noise=50)[0], 2, preset="paper").summary()
     assert summary["converged"] is False
     assert "not converged" in summary["warnings"][0]

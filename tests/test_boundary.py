@@ -8,14 +8,14 @@ from scipy import ndimage
 from scipy.special import softmax
 
 import smapdask
+from smapdask.boundary.apply import Planes, refine_block
+from smapdask.boundary.regression import fit_softmax
 from smapdask.geometry import Box
 from smapdask.kernels.blur import blurred, gaussian_weights
 from smapdask.kernels.costs import NAT, Evidence
 from smapdask.kernels.shares import class_shares, mixed
 from smapdask.kernels.stencil import SIZES
 from smapdask.model import Boundary, GreyScale, Step
-from smapdask.stages.boundary.apply import Planes, refine_block
-from smapdask.stages.boundary.regression import fit_softmax
 
 import phantoms
 from helpers import labels_of

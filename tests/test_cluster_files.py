@@ -12,9 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from smapdask import InputError
-from smapdask.runtime.cluster import connect, worker_memory, worker_threads
-from smapdask.runtime.cluster_file import ClusterFile
-from smapdask.runtime.cluster_jobs import Launch, QueueJob, shell_path
+from smapdask.cluster.connection import connect, worker_memory
+from smapdask.cluster.file import ClusterFile
+from smapdask.cluster.jobs import Launch, QueueJob, shell_path
+from smapdask.runtime.machine import worker_threads
 from smapdask.runtime.progress import Progress
 
 from helpers import command, easy_scan, labels_of

@@ -10,7 +10,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from smapdask import InputError
-from smapdask.runtime.cluster import check_workers, connect, worker_memory, worker_threads
+from smapdask.cluster.connection import check_workers, connect, worker_memory
+from smapdask.runtime.machine import worker_threads
 from smapdask.runtime.progress import Progress
 
 

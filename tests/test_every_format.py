@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from writers import WRITERS, written
 
 from smapdask import InputError, open_volume, segment
+from smapdask.config.read_options import ReadOptions
 from smapdask.geometry import Box
-from smapdask.read_options import ReadOptions
 
 from helpers import easy_scan, labels_of
 

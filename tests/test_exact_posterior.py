@@ -9,13 +9,13 @@ import pytest
 from scipy.special import gammaln, logsumexp
 
 from smapdask.model import GreyScale
+from smapdask.rjmcmc import chain as chain_module
+from smapdask.rjmcmc.burn_in import start_at_random
+from smapdask.rjmcmc.chain import Chain
+from smapdask.rjmcmc.conjugate import Belief
+from smapdask.rjmcmc.default_moves import DefaultMoves
+from smapdask.rjmcmc.paper_moves import PaperMoves
 from smapdask.runtime.runner import Runner
-from smapdask.stages.rjmcmc import chain as chain_module
-from smapdask.stages.rjmcmc.burn_in import start_at_random
-from smapdask.stages.rjmcmc.chain import Chain
-from smapdask.stages.rjmcmc.conjugate import Belief
-from smapdask.stages.rjmcmc.default_moves import DefaultMoves
-from smapdask.stages.rjmcmc.paper_moves import PaperMoves
 from smapdask.volume import Volume
 
 SQUARE = np.array([[[[39, 42, 56], [40, 52, 60], [45, 62, 58]]]])
@@ -66,7 +66,7 @@ def observed(classes, labels):
 
 def enumerated(codes, target):
     valid = codes[0] != 0
-    y, sites = target.units.offsets + codes[:, valid].T / 100, np.argwhere(valid)
+    y, sites = target.scaling.offsets + codes[:, valid].T / 100, np.argwhere(valid)
     touching = np.abs(sites[:, None] - sites).sum(axis=2) == 1
     marginals = {
         subset: log_marginal(y[list(subset)])

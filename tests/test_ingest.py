@@ -9,9 +9,9 @@ from writers import hdf5, nifti, png_slices, tiff_slices, written
 
 from smapdask import open_volume
 from smapdask.io.readers import streams
+from smapdask.job.ingest import copied_bytes, ingest, least_task_bytes
 from smapdask.runtime.runner import Runner
 from smapdask.runtime.scratch import Scratch
-from smapdask.stages.ingest import copied_bytes, ingest, least_task_bytes
 
 WIDE = np.random.default_rng(0).integers(0, 16, (12, 1000, 1100), np.uint16)
 SOURCES = {

@@ -12,15 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import smapdask
-from smapdask.conclusion import Notes, conclude
 from smapdask.geometry import Box, Level
+from smapdask.job.conclusion import Notes, conclude
 from smapdask.kernels.crossings import DIRECTIONS
 from smapdask.kernels.lattice import Lattice
-from smapdask.stages.finish import Finish
-from smapdask.stages.likelihood import evidence_for
-from smapdask.stages.measurements import count_labels
-from smapdask.stages.pictures import views
-from smapdask.stages.scan import Block, Scan
+from smapdask.measure.label_counts import count_labels
+from smapdask.measure.pictures import views
+from smapdask.scanner.scan import Block, Scan
+from smapdask.smap.finish import Finish
+from smapdask.smap.likelihood import evidence_for
 
 import phantoms
 from helpers import easy_scan

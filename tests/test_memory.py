@@ -18,12 +18,12 @@ from hypothesis import strategies as st
 
 from smapdask import InputError, segment
 from smapdask.cli.main import main
+from smapdask.config.options import Options
+from smapdask.config.read_options import ReadOptions
 from smapdask.io.arrays import from_array
-from smapdask.options import Options
-from smapdask.plan import LIBRARY_BYTES, make_plan
-from smapdask.read_options import ReadOptions
+from smapdask.job.plan import LIBRARY_BYTES, make_plan
 from smapdask.runtime import machine
-from smapdask.stages.scan import Scan
+from smapdask.scanner.scan import Scan
 
 from helpers import easy_scan
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from smapdask import InputError
 from smapdask.batch.patterns import Fields
 from smapdask.batch.pipeline import Pipeline
-from smapdask.options import Options
+from smapdask.config.options import Options
 
 START = "inputs: scans/*.tif\noutput: out/{name}.zarr\n"
 SEGMENT = START + "segment:\n  "

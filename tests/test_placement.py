@@ -14,9 +14,9 @@ from writers import metaimage, nifti, ome_zarr, tiff_slices
 
 from smapdask import InputError, open_volume
 from smapdask.cli.main import main
+from smapdask.config.read_options import ReadOptions
 from smapdask.io.label_files import export_labels
 from smapdask.io.scan_files import open_scan
-from smapdask.read_options import ReadOptions
 
 from helpers import easy_scan, labels_of
 

@@ -9,8 +9,8 @@ import pytest
 from released.record import segment
 
 import smapdask
-from smapdask import job
 from smapdask.cli.main import main
+from smapdask.job import steps
 
 from helpers import labels_of
 
@@ -36,7 +36,7 @@ def test_a_model_gives_its_labels(stored):
 
 
 def test_a_stopped_run_resumes(stored, monkeypatch, capsys):
-    monkeypatch.delattr(job, "calibrate")
+    monkeypatch.delattr(steps, "calibrate")
     assert segment("stopped.zarr") == 0
     assert "Resuming" in capsys.readouterr().err
     assert main(["verify", "stopped.zarr"]) == 0

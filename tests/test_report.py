@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 
 import smapdask
 from smapdask.cli.main import build_parser, main
-from smapdask.documents import write_documents
 from smapdask.io import layout
 from smapdask.io.ome_labels import class_colour
+from smapdask.job.documents import write_documents
 from smapdask.report.wording import command
 
 import phantoms

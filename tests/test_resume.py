@@ -19,8 +19,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import smapdask
-from smapdask import InputError, plan
+from smapdask import InputError
 from smapdask.cli.main import main
+from smapdask.job import plan
 from smapdask.runtime.grid import Grid
 from smapdask.volume import Volume
 
@@ -32,7 +33,7 @@ JOB = ["--classes", "2", "--chunks", "40"]
 # The command, which sends itself a signal just after the nth rename onto a matching path.
 STOPPED = """
 import os, re, sys
-from smapdask import plan
+from smapdask.job import plan
 from smapdask.cli.main import main
 from smapdask.runtime import checkpoint
 

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from ome_zarr_models.v05.image import Image
 
 import smapdask
+from smapdask.fit.count import Count
+from smapdask.fit.grey_scale import fit_grey_scale
 from smapdask.geometry import Box
 from smapdask.kernels import gibbs
 from smapdask.kernels.census import class_moments, disagreeing_edges
@@ -17,16 +19,14 @@ from smapdask.kernels.costs import NAT, Evidence
 from smapdask.kernels.counter_random import uniforms
 from smapdask.kernels.lattice import FULL_WEIGHT, Lattice
 from smapdask.kernels.mean_field import LOG_UNIT
+from smapdask.rjmcmc import burn_in, srur
+from smapdask.rjmcmc.chain import Chain
+from smapdask.rjmcmc.default_moves import DefaultMoves, _allocate
+from smapdask.rjmcmc.paper_moves import PaperMoves
+from smapdask.rjmcmc.passes import Placement
 from smapdask.runtime.checkpoint import Checkpoint
 from smapdask.runtime.runner import Runner
 from smapdask.runtime.scratch import Scratch
-from smapdask.stages.count import Count
-from smapdask.stages.grey_scale import fit_grey_scale
-from smapdask.stages.rjmcmc import burn_in, srur
-from smapdask.stages.rjmcmc.chain import Chain
-from smapdask.stages.rjmcmc.default_moves import DefaultMoves, _allocate
-from smapdask.stages.rjmcmc.paper_moves import PaperMoves
-from smapdask.stages.rjmcmc.passes import Placement
 from smapdask.volume import Volume
 
 import phantoms

@@ -10,9 +10,9 @@ from smapdask.kernels.labelling import label, parent_stencil
 from smapdask.kernels.lattice import FULL_WEIGHT, Lattice
 from smapdask.kernels.octree import coarsen
 from smapdask.model import GreyScale, Mixture, Model
-from smapdask.stages.likelihood import voxel_costs
-from smapdask.stages.mixtures import fit_mixture
-from smapdask.stages.sites import sparse_sites
+from smapdask.runtime.sites import sparse_sites
+from smapdask.smap.likelihood import voxel_costs
+from smapdask.smap.mixtures import fit_mixture
 
 from equations import equation_17, equation_22, equation_23
 

@@ -11,10 +11,10 @@ from smapdask.batch.fingerprints import Fingerprint
 from smapdask.batch.records import NO_RESULT, Record, identity
 from smapdask.batch.scans import Item, State, is_complete
 from smapdask.batch.standing import Standing
+from smapdask.config.options import Options
 from smapdask.errors import InputError
 from smapdask.io.locks import Taken
 from smapdask.io.scan_files import open_scan
-from smapdask.options import Options
 from smapdask.runtime.progress import Progress
 
 

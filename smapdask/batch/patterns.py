@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from smapdask.config.settings import Setting
 from smapdask.io.places import is_remote, place
-from smapdask.settings import Setting
 
 WILDCARD = re.compile(r"[*?\[]")
 FIELD = re.compile(r"\{(name|folder)\}")

@@ -9,12 +9,12 @@ from typing import Any
 from dask.utils import parse_timedelta
 
 from smapdask.batch.patterns import FIELD, WILDCARD, Fields, Glob, Template, path_of
+from smapdask.config.options import Options
+from smapdask.config.settings import Setting
 from smapdask.errors import InputError
 from smapdask.io.destination import check_destination
 from smapdask.io.units import SYMBOLS, unit_name
 from smapdask.model import Model
-from smapdask.options import Options
-from smapdask.settings import Setting
 
 PIPELINE_VERSION = 1
 SETTLE_SECONDS = 3.0
@@ -136,7 +136,7 @@ def _options(given: dict[str, Setting], file: Path) -> Options:
     if "unit" in values and not unit_name(values["unit"]):
         given["unit"].refuse(f"must be one of {', '.join(SYMBOLS)}, not {values['unit']!r}")
     if "cluster" in values:
-        from smapdask.runtime.cluster_file import ClusterFile
+        from smapdask.cluster.file import ClusterFile
 
         ClusterFile.load(values["cluster"])
     try:

@@ -13,10 +13,10 @@ from smapdask.batch.records import Records
 from smapdask.batch.scans import Item, State
 from smapdask.batch.standing import Standing
 from smapdask.batch.table import Table
+from smapdask.cluster.connection import connect
 from smapdask.errors import InputError
 from smapdask.io.locks import Taken, locked
 from smapdask.io.places import is_remote
-from smapdask.runtime.cluster import connect
 from smapdask.runtime.progress import Progress
 
 RUN_VERSION = 1

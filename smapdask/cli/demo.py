@@ -12,7 +12,7 @@ from smapdask.errors import InputError
 from smapdask.geometry import Box
 from smapdask.result import Result
 from smapdask.runtime.blocks import Patch, Read, Write
-from smapdask.runtime.cluster import worker_threads
+from smapdask.runtime.machine import worker_threads
 from smapdask.runtime.progress import Progress
 from smapdask.runtime.runner import Runner
 from smapdask.volume import Volume

@@ -5,12 +5,12 @@ from json import dumps
 from typing import Any
 
 from smapdask.cli.display import numbers
+from smapdask.config.options import Options
 from smapdask.errors import size_text
 from smapdask.io.scan_files import open_scan
-from smapdask.options import Options
-from smapdask.plan import make_plan
-from smapdask.runtime.cluster import worker_threads
-from smapdask.stages.scan import Scan
+from smapdask.job.plan import make_plan
+from smapdask.runtime.machine import worker_threads
+from smapdask.scanner.scan import Scan
 
 
 def main(input: str, json: bool, mask: str | None, scribbles: str | None, **given: Any) -> None:

@@ -11,8 +11,8 @@ from typing import NoReturn
 from smapdask import __version__
 from smapdask.cli.process import tune_process
 from smapdask.cli.read_arguments import add_read_arguments
+from smapdask.config.options import METHODS, PRESETS, Options
 from smapdask.errors import InputError
-from smapdask.options import METHODS, PRESETS, Options
 
 
 class Parser(argparse.ArgumentParser):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 AXIS_NAMES = {"z": "z", "y": "y", "x": "x", "c": "c", "channel": "c", "t": "t", "time": "t"}

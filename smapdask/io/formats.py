@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError, reading
 from smapdask.io.arrays import from_array
 from smapdask.io.places import is_remote, place
 from smapdask.io.selection import at_time, calibrated, crop_box, cropped, in_channel
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 # Each is read by `open_path` in the module of its name in `readers`.

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.geometry import Box
 from smapdask.io.formats import format_by_suffix, is_path, open_stored, open_uncropped
 from smapdask.io.lazy import LazyArray, sizes_of, working_bytes
 from smapdask.io.selection import at_time, calibrated, crop_box, cropped, part_of, size_along
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 

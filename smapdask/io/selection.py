@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from smapdask.config.read_options import TIME_AS_SLICES, ReadOptions
 from smapdask.errors import InputError
 from smapdask.geometry import Box, triple
 from smapdask.io.lazy import Part
 from smapdask.io.units import SYMBOLS, spacing_of, unit_name
-from smapdask.read_options import TIME_AS_SLICES, ReadOptions
 from smapdask.volume import Affine, Volume
 
 ALIGNED_SPACE = 2  # NIfTI's code for coordinates that are those of another file

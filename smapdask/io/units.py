@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from smapdask.config.read_options import TIME_AS_SLICES, ReadOptions
 from smapdask.geometry import Spacing
-from smapdask.read_options import TIME_AS_SLICES, ReadOptions
 from smapdask.volume import Volume
 
 SYMBOLS = {

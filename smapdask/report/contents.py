@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from smapdask.geometry import Level
+from smapdask.measure.pictures import Picture
 from smapdask.model import Model
-from smapdask.stages.corrections.uneven import Uneven
-from smapdask.stages.pictures import Picture
+from smapdask.scanner.brightness import Brightness
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Exhibits:
 
     pictures: list[Picture]
     histograms: np.ndarray
-    uneven: Uneven | None
+    uneven: Brightness | None
 
 
 @dataclass(frozen=True, eq=False)

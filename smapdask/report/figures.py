@@ -12,7 +12,7 @@ from smapdask.io.ome_labels import class_colour
 from smapdask.report.chart import INK, Axis, Curve, chart
 from smapdask.report.contents import Contents
 from smapdask.report.units import Units
-from smapdask.stages.corrections.uneven import position
+from smapdask.scanner.brightness import position
 
 BINS = 128
 TAIL = 5e-4  # of each class, left beyond the ends of the histogram

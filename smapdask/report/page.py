@@ -9,12 +9,12 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from smapdask.measure.pictures import Picture, View, grey_window
 from smapdask.report import figures, wording
 from smapdask.report.checks import checks
 from smapdask.report.contents import Contents
 from smapdask.report.panels import panels
 from smapdask.report.units import Units, figure, percentages
-from smapdask.stages.pictures import Picture, View, grey_window
 
 MOST_HISTOGRAMS = 4
 MOST_INTERFACES = 28

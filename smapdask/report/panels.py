@@ -9,9 +9,9 @@ import numpy as np
 
 from smapdask.geometry import Level
 from smapdask.io.ome_labels import class_colour
+from smapdask.measure.pictures import Picture, View
 from smapdask.report.chart import round_below
 from smapdask.report.units import Units
-from smapdask.stages.pictures import Picture, View
 
 GREYS = bytes(np.arange(256, dtype=np.uint8).repeat(3))
 SPARE_BITS = 2  # 64 greys look the same as 256, and make a noisy picture a third smaller

@@ -6,7 +6,7 @@ import numpy as np
 
 from smapdask.geometry import Level
 from smapdask.io.units import METERS, SYMBOLS
-from smapdask.stages.interfaces import spanned_axes
+from smapdask.measure.interfaces import spanned_axes
 
 LETTERS = {"angstrom": "Å", "micrometer": "µm"}
 TIMES = "\N{NO-BREAK SPACE}\N{MULTIPLICATION SIGN}\N{NO-BREAK SPACE}"

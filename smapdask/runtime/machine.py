@@ -1,15 +1,26 @@
-"""How much memory this process may use."""
+"""How many threads and how much memory a run may use."""
 
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 DEFAULT_SHARE = 0.8
+PLANNED_THREADS = "smapdask-planned-threads"
+
+
+def worker_threads(client: Any, requested: int | None) -> int:
+    """On a cluster that `connect` started, jobs that are still in the queue count too."""
+    if client:
+        return max(sum(client.nthreads().values()), client.get_metadata(PLANNED_THREADS, 1))
+    from dask.system import CPU_COUNT
+
+    return requested or CPU_COUNT
 
 
 def allowed_memory() -> int:

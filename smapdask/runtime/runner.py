@@ -11,8 +11,8 @@ import numpy as np
 from smapdask.geometry import Triple, triple
 from smapdask.runtime.blocks import BlockFunction, BlockJob, Read, Write
 from smapdask.runtime.checkpoint import Checkpoint
-from smapdask.runtime.cluster import worker_threads
 from smapdask.runtime.grid import Grid
+from smapdask.runtime.machine import worker_threads
 from smapdask.runtime.progress import Progress
 from smapdask.runtime.scratch import Scratch
 from smapdask.runtime.window import Deliver, Window

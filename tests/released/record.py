@@ -15,9 +15,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from smapdask import execution
 from smapdask.cli.main import main
 from smapdask.io.label_arrays import TwoLevels
+from smapdask.job import execution
 
 from helpers import easy_scan
 

@@ -14,7 +14,7 @@ import yaml
 from real import ROOT, has_local_labels, lay_out_home, running, until, write_scan
 
 import smapdask
-from smapdask.runtime.cluster import connect
+from smapdask.cluster.connection import connect
 from smapdask.runtime.progress import Progress
 
 from helpers import command

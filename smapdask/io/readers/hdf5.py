@@ -7,6 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.lazy import LazyArray
 from smapdask.io.places import is_remote
@@ -14,7 +15,6 @@ from smapdask.io.readers.contiguous import Contiguous
 from smapdask.io.readers.files import choose_from, named_file, with_sources
 from smapdask.io.readers.hdf5_axes import described, text
 from smapdask.io.readers.hdf5_links import Files, open_hdf5
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 MOST_NESTING = 8

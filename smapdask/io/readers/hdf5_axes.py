@@ -9,10 +9,10 @@ from typing import Any
 import h5py
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.io.arrays import axes_of
 from smapdask.io.lazy import LazyArray
 from smapdask.io.units import Ruler, measured, unit_name
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 # The object at a path that is relative to the dataset, such as "../x"; or None.

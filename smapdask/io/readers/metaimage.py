@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.readers.anatomy import SIGNS, in_scanner
 from smapdask.io.readers.contiguous import Contiguous
 from smapdask.io.readers.files import MOST_HEADER_BYTES, named_file, opened, with_sources
 from smapdask.io.readers.streams import Stream
 from smapdask.io.units import Ruler, measured
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 SIGNED = {"CHAR": "1", "SHORT": "2", "INT": "4", "LONG": "4", "LONG_LONG": "8"}

@@ -7,10 +7,10 @@ import numpy as np
 from mrcfile import utils
 from mrcfile.dtypes import HEADER_DTYPE
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.readers.contiguous import Contiguous, head_of
 from smapdask.io.units import Ruler, measured, tidy
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 IMOD_STAMP = 1146047817

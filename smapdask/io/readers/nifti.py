@@ -11,11 +11,11 @@ from typing import Any
 import nibabel
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.readers.contiguous import Contiguous, head_of
 from smapdask.io.readers.files import named_file
 from smapdask.io.units import Ruler, measured
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Affine, Volume
 
 UNITS = {1: "meter", 2: "millimeter", 3: "micrometer"}

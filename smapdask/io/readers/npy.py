@@ -7,12 +7,12 @@ from pathlib import Path
 
 from numpy.lib import format as npy_format
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.arrays import axes_of
 from smapdask.io.readers.contiguous import Contiguous
 from smapdask.io.readers.files import choose_from, opened
 from smapdask.io.readers.streams import BARE_DEFLATE, Stream
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 HEADER_BYTES = 16 << 10

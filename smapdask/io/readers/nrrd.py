@@ -10,6 +10,7 @@ import nrrd
 import numpy as np
 from nrrd.reader import _determine_datatype
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.arrays import axes_of
 from smapdask.io.readers.anatomy import SIGNS, in_scanner
@@ -17,7 +18,6 @@ from smapdask.io.readers.contiguous import Contiguous
 from smapdask.io.readers.files import MOST_HEADER_BYTES, named_file, opened, with_sources
 from smapdask.io.readers.streams import Stream
 from smapdask.io.units import Ruler, measured
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 SPATIAL_KINDS = ("domain", "space", "???", "none")

@@ -7,13 +7,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.readers.files import choose_from, named_file, opened, with_sources
 from smapdask.io.readers.planes import AXES
 from smapdask.io.readers.tiff_pages import check_stored, open_tiff, page_at, refusing_damage
 from smapdask.io.readers.tiff_planes import TiffPlanes
 from smapdask.io.units import Ruler, measured
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 

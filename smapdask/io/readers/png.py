@@ -7,12 +7,12 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError, reading
 from smapdask.io.readers.appearance import Appearance
 from smapdask.io.readers.files import opened
 from smapdask.io.readers.planes import AXES, PlaneStack, one_a_file
 from smapdask.io.readers.streams import MOST_RATIO
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 HEADER = struct.Struct(">4s12xIIBB")

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.arrays import axes_of
 from smapdask.io.readers.contiguous import Contiguous, head_of
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 HEADER_SUFFIXES = (".mhd", ".nhdr", ".hdr")

@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.formats import GLOB, format_by_suffix
 from smapdask.io.places import is_remote
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 NUMBER = re.compile(r"[0-9]+")

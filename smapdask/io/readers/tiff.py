@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.readers import ome_tiff
 from smapdask.io.readers.appearance import Appearance
@@ -17,7 +18,6 @@ from smapdask.io.readers.tiff_pages import check_stored, is_plain, open_tiff, re
 from smapdask.io.readers.tiff_planes import TiffPlanes, check_one_plane
 from smapdask.io.readers.tiff_scales import scaled
 from smapdask.io.units import measured
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 MOST_IMAGEJ_CHANNELS = 7

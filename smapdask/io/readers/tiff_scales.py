@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.io.readers.tiff_pages import stored_pixels
 from smapdask.io.units import Ruler, measured
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 ZEISS_SCREEN_WIDTH = 1024  # its header's pixel size is for an image this wide

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from smapdask.config.read_options import ReadOptions
 from smapdask.errors import reading
 from smapdask.io.arrays import axes_of
 from smapdask.io.formats import ZARR_MARKS
@@ -13,7 +14,6 @@ from smapdask.io.lazy import LazyArray
 from smapdask.io.places import is_remote
 from smapdask.io.readers.files import choose_from
 from smapdask.io.units import Ruler, measured
-from smapdask.read_options import ReadOptions
 from smapdask.volume import Volume
 
 

@@ -1,0 +1,1 @@
+"""Options, and the YAML files that people type."""

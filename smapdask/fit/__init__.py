@@ -1,0 +1,1 @@
+"""From a sample of a scan to a `Model`. Nothing here writes a volume."""

@@ -1,0 +1,154 @@
+"""Looks at a scan before it is labelled: what to leave out, and what to correct."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from smapdask.config.options import Options
+from smapdask.fit.grey_scale import with_fine_steps
+from smapdask.fit.sample import EncodedSample, Sample, draw_sample
+from smapdask.fit.start import candidate_phases
+from smapdask.geometry import Box, Triple
+from smapdask.model import Model, decoded
+from smapdask.runtime.runner import Runner
+from smapdask.scanner.brightness import Brightness, no_shading
+from smapdask.scanner.cylinder import fit_cylinder
+from smapdask.scanner.drift import fit_drift, shows_drift
+from smapdask.scanner.holder import without_holder
+from smapdask.scanner.outliers import find_outliers
+from smapdask.scanner.overview import overview
+from smapdask.scanner.padding import Padding, find_padding
+from smapdask.scanner.scan import Scan
+from smapdask.scanner.shading import find_shading
+from smapdask.volume import Volume
+
+DRIFT_COLUMNS = 64**2
+MOST_DRIFT_VALUES = 1 << 23
+CYLINDER_LATTICE = (48, 384, 384)
+
+
+@dataclass
+class Preparation:
+    """After `run`, `scan` has its corrections, and `findings` says what they are."""
+
+    runner: Runner
+    scan: Scan
+    options: Options
+    classes: int | None
+    saved: Model | None = None
+    extra_boxes: list[Box] = field(default_factory=list)
+    findings: dict[str, Any] = field(default_factory=dict)
+
+    def run(self, cylinder: bool) -> EncodedSample:
+        raw = self._draw()
+        if not self.options.paper and (padding := find_padding(*raw.cleaned(self.scan))):
+            with_padding, self.scan = (raw, self.scan), self._corrected(padding=padding)
+            raw = self._draw()
+            if not cylinder and self._is_a_phase(padding, raw):
+                raw, self.scan = with_padding
+        if cylinder:
+            self.scan = replace(self.scan, mask=self._fit_cylinder(raw))
+            raw = self._draw()
+        if self.options.paper:
+            return raw.encoded(self.scan)
+        outliers = find_outliers(*raw.cleaned(self.scan), self.scan.image.shape)
+        self.scan = self._corrected(outliers=outliers)
+        sample = raw.encoded(self.scan, without_saturated=True)
+        if sample.saturated and self._lacks_a_class(sample):
+            return self._evened(raw, raw.encoded(self.scan))
+        return self._evened(raw, sample)
+
+    def _draw(self) -> Sample:
+        return draw_sample(self.runner, self.scan, self.options.seed, self.extra_boxes)
+
+    def _corrected(self, **changes: Any) -> Scan:
+        return replace(self.scan, corrections=replace(self.scan.corrections, **changes))
+
+    def _is_a_phase(self, padding: Padding, raw: Sample) -> bool:
+        """Whether the user's class count, or the saved model, takes the padding for a class."""
+        if not self.saved:
+            return self._lacks_a_class(raw.encoded(self.scan))
+        near = 3 * np.array([scale.least_spread for scale in self.saved.grey_scales])
+        for mixture in self.saved.mixtures:
+            main = mixture.weights.argmax()
+            offsets = np.abs(mixture.means[main] - padding.values)
+            if (np.maximum(offsets, np.sqrt(mixture.covariances[main].diagonal())) < near).all():
+                return True
+        return False
+
+    def _lacks_a_class(self, sample: EncodedSample) -> bool:
+        return bool(
+            self.classes and candidate_phases(sample, self.classes).max() == self.classes - 1
+        )
+
+    def _fit_cylinder(self, raw: Sample) -> Volume:
+        image = self.scan.image
+        z, y, x = (
+            math.ceil(size / most) for size, most in zip(image.shape, CYLINDER_LATTICE, strict=True)
+        )
+        scales = raw.encoded(self.scan).scales
+        means = overview(self.runner, self.scan, scales, (z, y, x), 1, "Fitting the cylinder")
+        _, along_y, along_x = image.level.spacing
+        grey = means.mean(axis=0)
+        outline = fit_cylinder(grey, (z, y, x), image.shape, along_y / along_x)
+        found = without_holder(outline, grey, (z, y, x)) or outline
+        if found is not outline:
+            self.findings["holder"] = outline.radius - found.radius
+        self.findings["cylinder"] = {
+            "centre": found.centre,
+            "tilt": found.tilt,
+            "radius": found.radius,
+        }
+        return Volume(replace(found, data_bar=image.data_bar), "zyx")
+
+    def _evened(self, raw: Sample, sample: EncodedSample) -> EncodedSample:
+        scales = tuple(map(with_fine_steps, sample.scales))
+        middle = [np.median(channel[sample.valid][::7]) for channel in sample.codes]
+        uneven = Brightness(decoded(sample.scales, np.array(middle)))
+        for name, find in (("drift", self._find_drift), ("shading", self._find_shading)):
+            if (found := find(sample, uneven.pivots)) is not None:
+                uneven = replace(uneven, **{name: found})
+                self.scan = self._corrected(uneven=uneven)
+                sample = raw.encoded(self.scan, scales, without_saturated=sample.saturated)
+        return sample
+
+    def _find_drift(self, sample: EncodedSample, pivots: np.ndarray) -> np.ndarray | None:
+        scales, (depth, height, width) = sample.scales, self.scan.image.shape
+        drifts = [
+            shows_drift(
+                [channel[place.slices()] for place in sample.places], scale.span / scale.step
+            )
+            for channel, scale in zip(sample.codes, scales, strict=True)
+        ]
+        if not any(drifts):
+            return None
+        columns = min(DRIFT_COLUMNS, MOST_DRIFT_VALUES // (depth * len(scales)) + 1)
+        stride = math.ceil(math.sqrt(height * width / columns))
+        strides: Triple = (1, stride, stride)
+        means = overview(self.runner, self.scan, scales, strides, 2, "Measuring the drift")
+        table = np.tile([0.0, 1.0], (len(scales), depth, 1))
+        for c in np.flatnonzero(drifts):
+            found = fit_drift(
+                scales[c].decode(means[c].reshape(depth, -1).astype(float)) - pivots[c]
+            )
+            if found is not None:
+                table[c] = found
+                self.findings["drift"] = max(
+                    self.findings.get("drift", 0), float(found[:, 0].std() / scales[c].span)
+                )
+        return table if "drift" in self.findings else None
+
+    def _find_shading(self, sample: EncodedSample, pivots: np.ndarray) -> np.ndarray | None:
+        features, random = sample.features(1.0), np.random.default_rng([self.options.seed, 3])
+        flat, fields = features.flatness > 0, []
+        sites = sample.volume_sites(features.sites[flat])
+        for scale, codes, pivot in zip(sample.scales, features.mean_codes, pivots, strict=True):
+            found = find_shading(
+                sites, scale.decode(codes[flat]), self.scan.image.level, pivot, random
+            )
+            fields.append(found.fields if found else no_shading())
+            if found:
+                self.findings["shading"] = max(self.findings.get("shading", 0), found.amplitude)
+        return np.array(fields) if "shading" in self.findings else None

@@ -1,0 +1,238 @@
+"""Sample tiles, spread over the volume by position and never by chunk."""
+
+import math
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from smapdask.errors import InputError
+from smapdask.fit.features import Features, local_features
+from smapdask.fit.grey_scale import fit_grey_scale
+from smapdask.geometry import Box, Level, Triple, compact_shape, shrunk, triple
+from smapdask.kernels.counter_random import uniforms
+from smapdask.model import GreyScale
+from smapdask.runtime.blocks import Patch
+from smapdask.runtime.footprint import encoding_bytes
+from smapdask.runtime.grid import Grid
+from smapdask.runtime.runner import Runner
+from smapdask.scanner.scan import Encoder, Scan
+from smapdask.smap.passes import deepest_pyramid
+from smapdask.volume import Volume
+
+TILES = 64
+TILE_VOXELS = 32**3
+MOST_SATURATED_SHARE = 0.03  # more than this is a phase, however clipped
+# Powers of 1/g, where g^4 = g + 1: their multiples fill a cube more evenly than random points.
+EVEN_STEPS = 1.2207440846057596 ** -np.arange(1.0, 4.0)
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Tiles side by side along y, with no data between them. A small volume is one tile.
+
+    Attributes:
+        boxes: Where the tiles are in the volume.
+        places: Where they are in the mosaic.
+    """
+
+    boxes: list[Box]
+    places: list[Box]
+    level: Level
+
+    def assembled(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
+        whole = np.zeros((*tiles[0].shape[:-3], *self.level.shape), tiles[0].dtype)
+        for place, tile in zip(self.places, tiles, strict=True):
+            z, y, x = place.slices()
+            whole[..., z, y, x] = tile
+        return whole
+
+    def volume_sites(self, flat: np.ndarray) -> np.ndarray:
+        """Coordinates (3, n) in the volume, for flat indices into the mosaic."""
+        sites = np.array(np.unravel_index(flat, self.level.shape))
+        starts = np.array([place.start for place in self.places])
+        tile = starts[:, 1].searchsorted(sites[1], "right") - 1
+        return sites + (np.array([box.start for box in self.boxes]) - starts)[tile].T
+
+
+@dataclass(frozen=True)
+class EncodedSample(Tiles):
+    """Attributes:
+    saturated: Whether saturated voxels were left out.
+    """
+
+    scales: tuple[GreyScale, ...]
+    codes: np.ndarray
+    scribbles: np.ndarray | None
+    saturated: bool
+    _features: dict[float, Features] = field(default_factory=dict)
+
+    @cached_property
+    def valid(self) -> np.ndarray:
+        return self.codes[0] != 0
+
+    @property
+    def volume(self) -> Volume:
+        return Volume(self.codes, "czyx", self.level.spacing)
+
+    def features(self, sigma: float) -> Features:
+        if sigma not in self._features:
+            self._features[sigma] = local_features(self.codes, self.level, sigma)
+        return self._features[sigma]
+
+
+@dataclass(frozen=True)
+class Sample(Tiles):
+    """Attributes:
+    patches: For each tile, what `Scan.reads` names.
+    """
+
+    patches: list[list[Patch]]
+
+    def cleaned(self, scan: Scan) -> tuple[np.ndarray, np.ndarray]:
+        """Values (c, z, y, x) and which are valid."""
+        values, valid = zip(
+            *(_cleaned(scan.encoder(), *tile) for tile in self.patches), strict=True
+        )
+        return self.assembled(values), self.assembled(valid)
+
+    def encoded(
+        self, scan: Scan, scales: tuple[GreyScale, ...] = (), without_saturated: bool = False
+    ) -> EncodedSample:
+        values, valid = self.cleaned(scan)
+        saturated = scan.corrections.outliers.saturated(values) & valid
+        without_saturated &= bool(0 < saturated.sum() < MOST_SATURATED_SHARE * valid.sum())
+        valid = valid & ~saturated if without_saturated else valid
+        scales = scales or tuple(fit_grey_scale(channel[valid]) for channel in values)
+        encoder = scan.encoder(scales)
+        blocks = [encoder(box, *tile) for box, tile in zip(self.boxes, self.patches, strict=True)]
+        codes = self.assembled([block.codes for block in blocks]) * valid
+        marks = [block.scribbles for block in blocks if block.scribbles is not None]
+        scribbles = self.assembled(marks).astype(np.uint8) * valid if marks else None
+        return EncodedSample(
+            self.boxes, self.places, self.level, scales, codes, scribbles, without_saturated
+        )
+
+
+def tile_shape(shape: Triple) -> Triple:
+    return compact_shape(shape, TILE_VOXELS)
+
+
+def tile_box(index: Sequence[int] | np.ndarray, shape: Triple) -> Box:
+    tile = tile_shape(shape)
+    return Box.at(triple(np.multiply(index, tile)), tile).grown(0, shape)
+
+
+def draw_sample(runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box] = ()) -> Sample:
+    """The `wanted` tiles are among those drawn."""
+    shape = scan.image.shape
+
+    def read(tiles: Callable[[], list[Triple]]) -> tuple[Sample, np.ndarray]:
+        boxes = [Box.whole(shape)]
+        if math.prod(shape) > TILES * TILE_VOXELS:
+            boxes = [
+                *wanted,
+                *(tile_box(index, shape) for index in tiles()),
+            ]
+        sample = _read_tiles(runner, scan, sorted(list(dict.fromkeys(boxes))[:TILES]))
+        values, valid = sample.cleaned(scan)
+        return sample, np.array([channel[valid] for channel in values])
+
+    sample, seen = read(partial(_even_tiles, shape, seed))
+    if len(sample.boxes) > 1 and (seen.shape[1] < TILES * TILE_VOXELS / 4 or _is_constant(seen)):
+        sample, seen = read(partial(_occupied_tiles, runner, scan, seed))
+    if not seen.size:
+        cause = "the mask is empty, or all under it is" if scan.mask else "every voxel is"
+        raise InputError(f"nothing to segment: {cause} NaN or infinite")
+    if _is_constant(seen):
+        value = ", ".join(f"{value:g}" for value in seen[:, 0])
+        raise InputError(f"nothing to segment: the image is constant (every voxel is {value})")
+    return sample
+
+
+def _is_constant(values: np.ndarray) -> bool:
+    return bool((values == values[:, :1]).all())
+
+
+def _cleaned(encoder: Encoder, *patches: Patch) -> tuple[np.ndarray, np.ndarray]:
+    values, valid, _ = encoder.cleaned(*patches)
+    if valid is None:
+        return values, np.ones(values.shape[1:], bool)
+    return np.where(valid, values, values.dtype.type(0)), valid
+
+
+def _even_tiles(shape: Triple, seed: int) -> list[Triple]:
+    points = np.random.default_rng(seed).random(3) + np.arange(8 * TILES)[:, None] * EVEN_STEPS
+    tiles = ((points % 1 * shape) // tile_shape(shape)).astype(int).tolist()
+    return list(dict.fromkeys(map(tuple, tiles)))[:TILES]
+
+
+def _read_group(volumes: list[Volume], boxes: list[Box]) -> dict[Box, list[Patch]]:
+    starts, stops = np.transpose(boxes, (1, 0, 2))
+    around = Box(triple(starts.min(axis=0)), triple(stops.max(axis=0)))
+    parts = [volume.read(around) for volume in volumes]
+    # Copies, or each tile would keep alive all that it was cut from.
+    return {
+        box: [Patch(part[:, *box.slices(around.start)].copy(), box.start) for part in parts]
+        for box in boxes
+    }
+
+
+def _read_tiles(runner: Runner, scan: Scan, boxes: list[Box]) -> Sample:
+    finest = scan.image.level
+    # A gap of one coarsest site keeps the tiles apart at every scale.
+    levels = finest.pyramid(deepest_pyramid(finest))[:-1]
+    gap = max(math.prod(level.factors[1] for level in levels), 8)
+    depth, height, width = np.max([box.shape for box in boxes], axis=0).tolist()
+    pitch = (math.ceil(height / gap) + 1) * gap
+    places = [Box.at((0, index * pitch, 0), box.shape) for index, box in enumerate(boxes)]
+    level = Level((depth, pitch * (len(boxes) - 1) + height, width), finest.spacing)
+    by_chunk = defaultdict(list)
+    for box in boxes:
+        by_chunk[triple(np.floor_divide(box.start, scan.image.read_unit))].append(box)
+    read = partial(_read_group, [read.volume for read in scan.reads()])
+    patches = ChainMap(*runner.map(read, list(by_chunk.values())))
+    return Sample(boxes, places, level, [patches[box] for box in boxes])
+
+
+@dataclass(frozen=True)
+class _Lottery:
+    """The tiles with the lowest tickets so far."""
+
+    tickets: list[tuple[float, Triple]]
+
+    def __add__(self, other: "_Lottery") -> "_Lottery":
+        return _Lottery(sorted(self.tickets + other.tickets)[:TILES])
+
+
+def survey_grid(runner: Runner, shape: Triple, voxel_bytes: float) -> Grid:
+    """Blocks of whole tiles, whatever the user's chunks."""
+    return replace(runner, edge=None).grid(shape, 1, voxel_bytes)
+
+
+def _occupied_tiles(runner: Runner, scan: Scan, seed: int) -> list[Triple]:
+    """Look at the whole volume, for when the subject fills little of it."""
+    function = partial(_draw_tickets, scan.encoder(), seed)
+    reads = [read._replace(halo=0) for read in scan.reads()]
+    grid = survey_grid(runner, scan.image.shape, 2 * encoding_bytes(scan))
+    lottery = runner.map_blocks("Finding the subject", function, grid, reads)
+    return [index for _, index in lottery.tickets] or [(0, 0, 0)]
+
+
+def _draw_tickets(
+    encoder: Encoder, seed: int, core: Box, *source: Patch
+) -> tuple[list[np.ndarray], _Lottery]:
+    (image, valid), tile = _cleaned(encoder, *source), tile_shape(encoder.whole)
+    counts = shrunk(core.shape, tile)
+    waits = -np.log(uniforms(seed, shrunk(core.start, tile), counts, shrunk(encoder.whole, tile)))
+    tickets = []
+    for index in np.ndindex(counts):
+        place = Box.at(triple(np.multiply(index, tile)), tile).slices()
+        values = image[:, *place][:, valid[place]]
+        if values.size:
+            weight = 1e-3 if _is_constant(values) else values.shape[1]
+            position = triple(np.add(index, shrunk(core.start, tile)))
+            tickets.append((float(waits[index] / weight), position))
+    return [], _Lottery(sorted(tickets)[:TILES])

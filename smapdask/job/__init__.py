@@ -1,0 +1,1 @@
+"""The order of the work, the memory plan, resuming and publishing."""

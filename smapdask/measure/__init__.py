@@ -1,0 +1,1 @@
+"""What is measured of labels, as passes over blocks."""

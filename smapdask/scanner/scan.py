@@ -1,0 +1,117 @@
+"""An image with its mask, scribbles and corrections, and how its blocks become grey codes."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from smapdask.geometry import Box, Triple
+from smapdask.kernels.grey import encode
+from smapdask.kernels.jit import plain
+from smapdask.model import GreyScale
+from smapdask.runtime.blocks import Patch, Read
+from smapdask.scanner.brightness import Brightness
+from smapdask.scanner.outliers import Outliers
+from smapdask.scanner.padding import Padding
+from smapdask.volume import Volume
+
+FLAWS = ("non_finite", "padding", "saturated", "hot")
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """What was found wrong with this scan. It is no part of the model."""
+
+    padding: Padding | None = None
+    outliers: Outliers = field(default_factory=Outliers)
+    uneven: Brightness | None = None
+
+    @property
+    def halo(self) -> int:
+        return (self.padding.halo if self.padding else 0) + self.outliers.halo
+
+
+class Block(NamedTuple):
+    """Attributes:
+    codes: (c, z, y, x); 0 in every channel where a voxel is not valid.
+    flaws: How many voxels of the core have each of FLAWS.
+    """
+
+    codes: np.ndarray
+    origin: Triple
+    scribbles: np.ndarray | None = None
+    flaws: np.ndarray = np.zeros(len(FLAWS), int)
+
+
+@dataclass(frozen=True)
+class Scan:
+    """`is_encoded` marks an image that holds finished grey codes."""
+
+    image: Volume
+    mask: Volume | None = None
+    scribbles: Volume | None = None
+    corrections: Corrections = field(default_factory=Corrections)
+    is_encoded: bool = False
+
+    def reads(self, halo: int = 0) -> list[Read]:
+        volumes = self.image, self.mask, self.scribbles
+        return [Read(volume, halo + self.corrections.halo) for volume in volumes if volume]
+
+    def encoder(self, scales: tuple[GreyScale, ...] = ()) -> "Encoder":
+        flags = self.mask is not None, self.scribbles is not None, self.is_encoded
+        return Encoder(scales, self.corrections, self.image.shape, *flags)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Turns the patches of `Scan.reads` into a `Block`. It holds no volume, so it travels light."""
+
+    scales: tuple[GreyScale, ...]
+    corrections: Corrections
+    whole: Triple
+    has_mask: bool
+    has_scribbles: bool
+    is_encoded: bool
+
+    def __call__(self, box: Box, *patches: Patch, core: Box | None = None) -> Block:
+        """The codes of `box`. Flaws and scribbles are those of the `core`, if one is given."""
+        origin, inner = patches[0].origin, (core or box).slices(patches[0].origin)
+        scribbles = patches[-1].values[0][inner] if self.has_scribbles else None
+        if self.is_encoded:
+            return Block(plain(patches[0].values[:, *box.slices(origin)]), box.start, scribbles)
+        values, valid, flawed = self.cleaned(*patches)
+        crop, codes = box.slices(origin), np.empty((len(values), *box.shape), np.uint16)
+        for scale, channel, target in zip(self.scales, values, codes, strict=True):
+            encode(channel[crop], scale.low, scale.step, scale.levels, target)
+        if valid is not None:
+            codes *= valid[crop]
+        if self.corrections.uneven:
+            self.corrections.uneven.flatten(codes, self.scales, box, self.whole)
+        counts = [
+            np.count_nonzero(flawed[name][inner]) if core and name in flawed else 0
+            for name in FLAWS
+        ]
+        return Block(codes, box.start, scribbles, np.array(counts))
+
+    def cleaned(
+        self, *patches: Patch
+    ) -> tuple[np.ndarray, np.ndarray | None, dict[str, np.ndarray]]:
+        """The values without hot pixels, which are valid (None for all), and the flaws."""
+        values, flawed = patches[0].values, {}
+        valid = inside(patches[1].values) if self.has_mask else None
+
+        def exclude(name: str, where: np.ndarray) -> np.ndarray:
+            flawed[name] = where if valid is None else where & valid
+            return ~where if valid is None else valid & ~where
+
+        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+            valid = exclude("non_finite", ~finite.all(axis=0))
+        if self.corrections.padding:
+            valid = exclude("padding", self.corrections.padding.where(values))
+        values, outliers = self.corrections.outliers.cleaned(values, valid, self.whole)
+        return values, valid, flawed | outliers
+
+
+def inside(mask: np.ndarray) -> np.ndarray:
+    """Non-zero in any channel; NaN is outside."""
+    return np.logical_or.reduce((mask > 0) | (mask < 0) if mask.dtype.kind == "f" else mask != 0)

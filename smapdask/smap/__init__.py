@@ -1,0 +1,1 @@
+"""3D SMAP, as passes over blocks."""
