@@ -8,14 +8,12 @@ for re-estimation. The last column is `--preset paper`, which has its own start.
 import numpy as np
 
 import smapdask
-from smapdask.fit.calibrate import PAPER_THETA_ROUNDS
+from smapdask.fit.calibrate import PAPER_THETA_ROUNDS, as_published
+from smapdask.fit.engines import estimate_thetas
 from smapdask.fit.first_model import SWEEPS, start_thetas
 from smapdask.fit.grey_scale import fit_grey_scale
 from smapdask.model import Mixture, Model
-from smapdask.runtime.runner import Runner
-from smapdask.scanner.scan import Scan
-from smapdask.smap.passes import deepest_pyramid
-from smapdask.smap.refine import refine
+from smapdask.smap.scales import deepest_pyramid
 from smapdask.volume import Volume
 
 import phantoms
@@ -35,12 +33,10 @@ def k_means_gaussians(image, classes):
 
 
 def smap(image, scale, mixtures, passes):
-    scan, labels = Scan(Volume(image, "zyx")), Volume(np.empty(image.shape, np.uint8), "zyx")
-    model = Model(
-        (scale,), mixtures, start_thetas(deepest_pyramid(scan.image.level), paper=True), SWEEPS
-    )
-    refine(Runner(), scan, model, [labels], passes, PAPER_THETA_ROUNDS)
-    return labels.array
+    level, codes = Volume(image, "zyx").level, image[None].astype(np.uint16) + 1
+    model = Model((scale,), mixtures, start_thetas(deepest_pyramid(level), paper=True), SWEEPS)
+    model = as_published(level, model, codes, False, passes)
+    return estimate_thetas(level, model, codes, PAPER_THETA_ROUNDS)[0]
 
 
 def main():

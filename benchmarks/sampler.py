@@ -37,7 +37,7 @@ SEEDS = range(20)
 
 def sample_of(image, mask=None, seed=0):
     scan = Scan(open_volume(image), None if mask is None else open_volume(mask))
-    return Preparation(Runner(CORES), scan, Options(seed=seed), None).run(cylinder=False)
+    return Preparation(Runner(CORES), scan, Options(seed=seed), None).run()
 
 
 def from_random_labels(image, seed):

@@ -1,22 +1,25 @@
 """Splits 3D images larger than RAM into phases, without training labels."""
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from smapdask.errors import InputError
 
 if TYPE_CHECKING:
-    from smapdask.api import segment
+    from smapdask.api import fit, segment
     from smapdask.io.formats import open_volume
     from smapdask.model import Model
     from smapdask.result import Result
     from smapdask.volume import Volume
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Model", "Result", "Volume", "open_volume", "segment"]
+__all__ = ["InputError", "Model", "Result", "Volume", "fit", "open_volume", "segment"]
 
 # Imported on first use, so that `smapdask --help` does not wait for Dask and numba.
 _HOMES = {
+    "fit": "api",
     "segment": "api",
     "open_volume": "io.formats",
     "Model": "model",
@@ -33,3 +36,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing the folder `fit` must not hide the function of that name."""
+        if not (name in _HOMES and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

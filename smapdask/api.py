@@ -1,17 +1,19 @@
-"""`segment`: the options, the inputs and a saved model, checked and opened."""
+"""`segment` and `fit`: the options, the inputs and a saved model, checked and opened."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from smapdask.config.options import Options
+from smapdask.config.options import Options, mask_keyword
 from smapdask.errors import InputError
 from smapdask.io.places import place
 from smapdask.io.scan_files import open_scan
 from smapdask.job.execution import execute
+from smapdask.job.fitting import fit_alone
 from smapdask.job.steps import Request
 from smapdask.kernels.jit import on_first_compilation
 from smapdask.model import Model
@@ -90,19 +92,51 @@ def segment(
     """
     given = locals()
     options = Options(**{name: given[name] for name in Options.__dataclass_fields__})
-    cylinder = isinstance(mask, str) and mask == "cylinder"
-    scan = Scan(*open_scan(image, None if cylinder else mask, scribbles, options))
+    request, report = _request(image, mask, scribbles, model, options), progress or Progress()
+    with _computing(report):
+        return execute(request, None if output is None else place(output), report)
+
+
+def fit(
+    image: Any,
+    classes: int | None = Options.classes,
+    *,
+    mask: Any = None,
+    scribbles: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Model:
+    """Learn the phases of an image from a sample of it, without labelling it.
+
+    It takes the options of `segment`, but for `model` and `output`. With the same options,
+    `segment(image, model=fit(image))` gives the labels of `segment(image)`, unless the whole
+    volume shows something that the sample lacks.
+    """
+    chosen, report = Options(classes=classes, **options), progress or Progress()
+    request = _request(image, mask, scribbles, None, chosen)
+    with _computing(report):
+        if chosen.jumps_on_whole_volume:  # that chain learns its classes by labelling
+            return execute(request, None, report).model
+        return fit_alone(request, report).model
+
+
+def _request(image: Any, mask: Any, scribbles: Any, model: Any, options: Options) -> Request:
+    keyword = mask_keyword(mask)
+    scan = Scan(*open_scan(image, None if keyword else mask, scribbles, options))
     saved = _saved_model(model, scan.image, options)
     named = {"input": image, "mask": mask, "scribbles": scribbles, "model": model}
     recipe = {key: _named(value) for key, value in named.items() if value is not None}
     recipe |= options.deciding()
     if saved:
         options = replace(options, classes=saved.classes, whole_chain=False)
-    report = progress or Progress()
+    return Request(scan, options, saved, keyword, recipe)
+
+
+@contextmanager
+def _computing(progress: Progress) -> Iterator[None]:
     # BLAS's threads would only spin beside ours, and make the model depend on the core count.
-    with on_first_compilation(lambda: report.note(COMPILING)), threadpool_limits(1, "blas"):
-        request = Request(scan, options, saved, cylinder, recipe)
-        return execute(request, None if output is None else place(output), report)
+    with on_first_compilation(lambda: progress.note(COMPILING)), threadpool_limits(1, "blas"):
+        yield
 
 
 def _named(source: Any) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cmp_to_key
 from os import PathLike
 from pathlib import Path
@@ -163,7 +163,7 @@ class Model:
             stored = json.loads((path if hasattr(path, "read_bytes") else Path(path)).read_bytes())
             if stored["format"] != FORMAT:
                 raise ValueError(f"its format is {stored['format']!r}")
-            if stored["version"] > VERSION:
+            if _numbers(stored["version"], int, "version") > VERSION:
                 raise ValueError(f"version {stored['version']} needs a newer smapdask")
             return cls._from_json(stored)
         except OSError as error:
@@ -175,18 +175,23 @@ class Model:
 
     @classmethod
     def _from_json(cls, stored: dict[str, Any]) -> "Model":
-        boundary = stored["boundary"]
+        for key in ("grey_scales", "mixtures", "thetas"):
+            if not isinstance(stored[key], list):
+                raise ValueError(f"{key} must be a list")
+        boundary, names = stored["boundary"], stored["names"]
         if boundary is not None:
-            steps = tuple(Step(**_with_arrays(step)) for step in boundary.pop("steps"))
-            boundary = Boundary(**_with_arrays(boundary), steps=steps)
+            steps = tuple(_record(Step, step, "boundary.steps") for step in boundary["steps"])
+            boundary = _record(Boundary, boundary, "boundary", steps=steps)
+        if not (names is None or (type(names) is list and all(type(n) is str for n in names))):
+            raise ValueError("names must be a list of words")
         model = cls(
-            tuple(GreyScale(**scale) for scale in stored["grey_scales"]),
-            tuple(Mixture(**_with_arrays(mixture)) for mixture in stored["mixtures"]),
-            tuple(Theta(**theta) for theta in stored["thetas"]),
-            stored["sweeps"],
+            tuple(_record(GreyScale, scale, "grey_scales") for scale in stored["grey_scales"]),
+            tuple(_record(Mixture, mixture, "mixtures") for mixture in stored["mixtures"]),
+            tuple(_record(Theta, theta, "thetas") for theta in stored["thetas"]),
+            _numbers(stored["sweeps"], int, "sweeps"),
             boundary,
-            float(stored["stiffness"]),
-            stored["names"] and tuple(map(str, stored["names"])),
+            _numbers(stored["stiffness"], float, "stiffness"),
+            tuple(names) if names else None,
         )
         model._check()
         return model
@@ -196,7 +201,10 @@ class Model:
         channels = len(self.grey_scales)
         if not (channels and 0 < self.classes <= MOST_CLASSES and self.sweeps in range(9)):
             raise ValueError("its number of channels, classes or sweeps is out of range")
-        if not all(s.levels in range(1, 1 << 16) and s.step > 0 for s in self.grey_scales):
+        if not all(
+            s.levels in range(1, 1 << 16) and min(s.step, s.span, s.least_spread) > 0
+            for s in self.grey_scales
+        ):
             raise ValueError("a grey scale is out of range")
         if not all(t.theta0 > 0 and t.theta1 >= 0 and t.theta2 >= 0 for t in self.thetas):
             raise ValueError("a theta is out of range")
@@ -205,8 +213,8 @@ class Model:
             shapes = mixture.means.shape, mixture.covariances.shape
             if shapes != ((order, channels), (order, channels, channels)):
                 raise ValueError("a mixture's sizes do not agree")
-            if not ((mixture.weights > 0).all() and np.isfinite(mixture.means).all()):
-                raise ValueError("a mixture's weights or means are out of range")
+            if not (mixture.weights > 0).all():
+                raise ValueError("a mixture's weights are out of range")
             np.linalg.cholesky(mixture.covariances)
         if not 0 < len(self.thetas) < 20 or len(self.names or self.mixtures) != self.classes:
             raise ValueError("its number of scales or of names is out of range")
@@ -215,6 +223,7 @@ class Model:
             stencils = ((2, 2, 2), (kinds, 2, 2, 2)), ((4, 4, 4), (kinds, 3, 3, 3))
             agreed = [
                 boundary.origin.shape == boundary.unit.shape == (channels,),
+                (boundary.unit > 0).all() and boundary.blur.shape == (3,),
                 boundary.limits.shape == (2, channels),
                 boundary.centres.shape == boundary.loadings.shape == by_class,
                 0 < len(boundary.steps) < 9 and self.classes > 1,
@@ -228,8 +237,20 @@ class Model:
                 raise ValueError("the boundary stage's sizes do not agree")
 
 
-def _with_arrays(stored: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: np.array(value, float) if isinstance(value, list) else float(value)
-        for name, value in stored.items()
-    }
+def _record(kind: Any, stored: dict[str, Any], key: str, **given: Any) -> Any:
+    """A dataclass whose fields are all numbers or arrays, but for those `given`."""
+    if not isinstance(stored, dict):
+        raise ValueError(f"{key} must hold keys and values, not {json.dumps(stored)[:40]}")
+    own = (each for each in fields(kind) if each.name not in given)
+    return kind(
+        **{f.name: _numbers(stored[f.name], f.type, f"{key}.{f.name}") for f in own}, **given
+    )
+
+
+def _numbers(stored: Any, kind: Any, key: str) -> Any:
+    """Python's JSON reads NaN, and NumPy would take null for it and text for a number."""
+    values = np.array(stored, object)
+    for value in values.flat if kind is np.ndarray else [stored]:
+        if type(value) not in (int, int if kind is int else float) or not abs(value) < 1e300:
+            raise ValueError(f"{key} holds {json.dumps(value)[:40]} where a number belongs")
+    return values.astype(float) if kind is np.ndarray else kind(stored)

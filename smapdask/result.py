@@ -41,7 +41,7 @@ class Result:
     means: Mean value (class, channel) of each class's voxels; NaN if it has none.
     spreads: Their standard deviation.
     unfit: The share of the valid voxels that are far from every class.
-    findings: Counts of flawed voxels, and any shading, drift or cylinder that was found.
+    findings: Counts of flawed voxels, and any flaw or mask that was found.
     changes: How far each pass over the volume moved the class means; 1 or less is converged.
     class_count: The evidence for the number of classes, if it was inferred.
     traces: For each chain of the sampler: k, the class parameters and the acceptance rates.

@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import smapdask
+from smapdask.fit.learn import Notes
 from smapdask.geometry import Box, Level
-from smapdask.job.conclusion import Notes, conclude
+from smapdask.job.conclusion import conclude
 from smapdask.kernels.crossings import DIRECTIONS
 from smapdask.kernels.lattice import Lattice
 from smapdask.measure.label_counts import count_labels
@@ -134,7 +135,7 @@ def test_counts_beyond_32_bits_stay_exact():
     image = bright * np.uint8(200)
     one = smapdask.segment(image, 2)
     scan, codes = Scan(one.volume), image[None].astype(np.uint16) + 1
-    _, block = Finish.of(scan, one.model, False)(
+    _, block = Finish(one.model, scan.image.level, False)(
         one.volume.whole,
         Block(codes, (0, 0, 0)),
         evidence_for(one.model, codes),

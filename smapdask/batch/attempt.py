@@ -94,7 +94,7 @@ def _arguments(item: Item, standing: Standing) -> dict[str, Any]:
     arguments = {
         each.name: getattr(pipeline.options, each.name) for each in fields(pipeline.options)
     }
-    arguments |= {"mask": "cylinder"} if pipeline.cylinder else {}
+    arguments |= {"mask": pipeline.mask_keyword} if pipeline.mask_keyword else {}
     arguments |= {"model": model.path} if model and model.identity else {}
     # The series' cluster is the active one.
     arguments |= {"scheduler": None, "cluster": None, "overwrite": item.replace}

@@ -9,7 +9,7 @@ from typing import Any
 from dask.utils import parse_timedelta
 
 from smapdask.batch.patterns import FIELD, WILDCARD, Fields, Glob, Template, path_of
-from smapdask.config.options import Options
+from smapdask.config.options import Options, mask_keyword
 from smapdask.config.settings import Setting
 from smapdask.errors import InputError
 from smapdask.io.destination import check_destination
@@ -31,7 +31,7 @@ class Pipeline:
     series_model: Where the one model of all scans is kept, if they share one.
     settle: For how many seconds a scan must be unchanged.
     guides: The mask, scribbles and model that are files.
-    cylinder: Whether the mask is fitted instead.
+    mask_keyword: The mask, if it is a word rather than a file.
     """
 
     file: Path
@@ -43,7 +43,7 @@ class Pipeline:
     settle: float
     options: Options
     guides: dict[str, Template]
-    cylinder: bool
+    mask_keyword: str | None
 
     @classmethod
     def load(cls, file: Path) -> "Pipeline":
@@ -54,8 +54,8 @@ class Pipeline:
         if "version" in top and top["version"].whole(1) > PIPELINE_VERSION:
             top["version"].refuse("needs a newer smapdask")
         given = top["segment"].section((*OPTIONS, *GUIDES)) if "segment" in top else {}
-        cylinder = "mask" in given and given["mask"].text() == "cylinder"
-        files = [key for key in GUIDES if key in given and not (key == "mask" and cylinder)]
+        keyword = mask_keyword(given["mask"].text()) if "mask" in given else None
+        files = [key for key in GUIDES if key in given and not (key == "mask" and keyword)]
         if "series-model" in top and "model" in given:
             top["series-model"].refuse("fits a model, and segment.model gives one: keep one")
         inputs = _inputs(top["inputs"])
@@ -69,7 +69,7 @@ class Pipeline:
             _seconds(top["settle"]) if "settle" in top else SETTLE_SECONDS,
             _options(given, file),
             {key: _guide(key, given[key]) for key in files},
-            cylinder,
+            keyword,
         )
 
     def label(self, scan: Fields) -> str:

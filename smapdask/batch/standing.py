@@ -27,7 +27,7 @@ class Standing:
         """What decides a result, apart from the content of files, as a record gives it back."""
         pipeline = self.pipeline
         options = pipeline.options.deciding() | dict.fromkeys(pipeline.guides, "file")
-        options |= {"mask": "cylinder"} if pipeline.cylinder else {}
+        options |= {"mask": pipeline.mask_keyword} if pipeline.mask_keyword else {}
         options |= {"series-model": True} if pipeline.series_model else {}
         return dict(json.loads(json.dumps(options)))
 

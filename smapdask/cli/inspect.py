@@ -5,7 +5,7 @@ from json import dumps
 from typing import Any
 
 from smapdask.cli.display import numbers
-from smapdask.config.options import Options
+from smapdask.config.options import Options, mask_keyword
 from smapdask.errors import size_text
 from smapdask.io.scan_files import open_scan
 from smapdask.job.plan import make_plan
@@ -16,7 +16,7 @@ from smapdask.scanner.scan import Scan
 def main(input: str, json: bool, mask: str | None, scribbles: str | None, **given: Any) -> None:
     given.pop("model")
     options = Options(**given)
-    scan = Scan(*open_scan(input, None if mask == "cylinder" else mask, scribbles, options))
+    scan = Scan(*open_scan(input, None if mask_keyword(mask) else mask, scribbles, options))
     volume, plan = scan.image, make_plan(scan, options, worker_threads(None, options.workers))
     facts = {
         "shape": volume.shape,

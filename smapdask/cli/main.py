@@ -11,7 +11,7 @@ from typing import NoReturn
 from smapdask import __version__
 from smapdask.cli.process import tune_process
 from smapdask.cli.read_arguments import add_read_arguments
-from smapdask.config.options import METHODS, PRESETS, Options
+from smapdask.config.options import MASK_KEYWORDS, METHODS, PRESETS, Options
 from smapdask.errors import InputError
 
 
@@ -54,7 +54,11 @@ def build_parser() -> Parser:
 def _add_job_arguments(parser: Parser) -> None:
     add = parser.add_argument_group("phases").add_argument
     add("--classes", type=int, metavar="K", help="number of phases; default: inferred")
-    add("--mask", metavar="FILE|cylinder", help="voxels to segment; non-zero includes")
+    add(
+        "--mask",
+        metavar="|".join(["FILE", *MASK_KEYWORDS]),
+        help="voxels to segment; non-zero includes",
+    )
     add("--scribbles", metavar="FILE", help="sparse labels 1..K that fix what each class is")
     add("--names", metavar="A,B", help="a name for each class, from dark to bright")
     add("--model", metavar="FILE", help="apply a saved model instead of fitting one")

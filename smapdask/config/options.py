@@ -9,6 +9,7 @@ from smapdask.errors import InputError
 
 METHODS = ("smap", "rjmcmc")
 PRESETS = ("default", "paper")
+MASK_KEYWORDS = ("cylinder",)
 MOST_CLASSES = 32
 RUNNING = ("chunks", "workers", "memory", "scheduler", "cluster", "scratch", "overwrite")
 SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -85,6 +86,11 @@ class Options(ReadOptions):
             )
         object.__setattr__(self, "names", names)
         object.__setattr__(self, "classes", len(names))
+
+
+def mask_keyword(mask: Any) -> str | None:
+    """The word, if `mask` is one rather than a file or an array."""
+    return mask if isinstance(mask, str) and mask in MASK_KEYWORDS else None
 
 
 def _bytes(size: Any) -> int:

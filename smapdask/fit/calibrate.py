@@ -8,23 +8,25 @@ import numpy as np
 
 from smapdask.boundary.train import Effort
 from smapdask.config.options import Options
+from smapdask.fit.engines import (
+    THETA_TOLERANCE,
+    class_statistics,
+    estimate_thetas,
+    marginal_labels,
+    smap_labels,
+)
 from smapdask.fit.first_model import Start
 from smapdask.fit.sample import EncodedSample
 from smapdask.fit.self_calibration import SelfCalibration
 from smapdask.geometry import Level
-from smapdask.model import Mixture, Model, decoded
-from smapdask.rjmcmc.marginals import label_by_marginals
-from smapdask.rjmcmc.whole_volume import chain_from_model
+from smapdask.model import Mixture, Model, by_rising_mean, decoded
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.imaging import class_sizes
-from smapdask.scanner.scan import Scan
-from smapdask.smap.passes import smap_pass
-from smapdask.smap.refine import Expectation, refine
-from smapdask.smap.statistics import ClassStatistics
-from smapdask.volume import Volume
+from smapdask.smap import transitions
+from smapdask.smap.refine import Expectation, mean_change
 
 MOST_PASSES = 20
-PAPER_THETA_ROUNDS = 6  # the report's I
+PAPER_THETA_ROUNDS = 6  # the SMAP paper's I
 FIRST_PASSES = 3
 SWEEPS_BEFORE_BOUNDARY = 1  # its first step does all that a second sweep would
 # Early rounds only improve the labels and the scanner; the last one's steps are kept.
@@ -43,12 +45,9 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
     if start.is_exact:
         return Calibrated(model)
     if options.paper:
-        scan, outputs = Scan(sample.volume, is_encoded=True), [_new_labels(level)]
-        keep_order = sample.scribbles is not None
-        refined = refine(
-            Runner(), scan, model, outputs, MOST_PASSES, PAPER_THETA_ROUNDS, keep_order
+        return Calibrated(
+            as_published(sample.level, model, sample.codes, sample.scribbles is not None)
         )
-        return Calibrated(refined.model)
     if model.classes == 1 or _has_a_divided_class(model):
         return _expecting(sample, *_first_labels(sample, start, refit=False))
     start = start._replace(model=replace(model, sweeps=SWEEPS_BEFORE_BOUNDARY))
@@ -58,7 +57,7 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
     )
     calibration.remove_shells()
     calibration.refit_mixtures()
-    smap, model = partial(_smap, level), calibration.model
+    smap, model = partial(smap_labels, level), calibration.model
     # Coarse scales average noise away, but erase what is thinner than their sites.
     depths = [replace(model, thetas=model.thetas[:n]) for n in sorted({1, len(model.thetas)})]
     variants = [model], depths if len(depths) > 1 else ()
@@ -70,10 +69,26 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
             calibration.remove_shells()
     if options.method == "rjmcmc":
         couplings = [replace(calibration.model, stiffness=each) for each in STIFFNESSES]
-        calibration.round(partial(_marginals, level, options.seed), LAST_ROUND, couplings)
+        calibration.round(partial(marginal_labels, level, options.seed), LAST_ROUND, couplings)
     else:
         calibration.round(smap, LAST_ROUND)
     return _expecting(sample, calibration.labels, calibration.model)
+
+
+def as_published(
+    level: Level, model: Model, codes: np.ndarray, keep_order: bool, passes: int = MOST_PASSES
+) -> Model:
+    """Steps 2 to 6 of the SMAP paper, until equation 25 holds and theta has settled."""
+    for _ in range(passes - 1):
+        labels, estimated = estimate_thetas(level, model, codes, PAPER_THETA_ROUNDS)
+        statistics = class_statistics(model, codes, labels)
+        shifts = statistics.moments(model.grey_scales)[0] - [each.mean for each in model.mixtures]
+        moved = transitions.change(model.thetas[0], estimated.thetas[0])
+        if mean_change(model, np.nan_to_num(shifts)) <= 1 and moved < THETA_TOLERANCE:
+            break
+        mixtures = statistics.refitted(model)
+        model = replace(estimated, mixtures=mixtures if keep_order else by_rising_mean(mixtures))
+    return model
 
 
 def _expecting(sample: EncodedSample, labels: np.ndarray, model: Model) -> Calibrated:
@@ -104,9 +119,11 @@ def _first_labels(sample: EncodedSample, start: Start, refit: bool) -> tuple[np.
                 spreads[:] = spreads.mean(axis=0)
             gaussians = map(Mixture, np.ones((len(means), 1)), means[:, None], spreads[:, None])
             model = replace(model, mixtures=tuple(gaussians))
-        labels, model, statistics = _smap_pass(sample.level, model, sample.codes)
+        labels, model = estimate_thetas(sample.level, model, sample.codes)
         if refit:
-            model = replace(model, mixtures=statistics.refitted(model, 1))
+            model = replace(
+                model, mixtures=class_statistics(model, sample.codes, labels).refitted(model, 1)
+            )
     return labels, model
 
 
@@ -118,28 +135,3 @@ def _has_a_divided_class(model: Model) -> bool:
         if (np.ptp(mixture.means[main], axis=0) > 3 * reach).any():
             return True
     return False
-
-
-def _new_labels(level: Level) -> Volume:
-    return Volume(np.empty(level.shape, np.uint8), "zyx")
-
-
-def _smap_pass(
-    level: Level, model: Model, codes: np.ndarray, theta_rounds: int = 1
-) -> tuple[np.ndarray, Model, ClassStatistics]:
-    scan, labels = Scan(Volume(codes, "czyx", level.spacing), is_encoded=True), _new_labels(level)
-    bare = replace(model, boundary=None)
-    statistics, thetas = smap_pass(Runner(), scan, bare, [labels], theta_rounds)
-    return labels.array, replace(model, thetas=thetas), statistics
-
-
-def _smap(level: Level, model: Model, codes: np.ndarray) -> np.ndarray:
-    return _smap_pass(level, model, codes, theta_rounds=0)[0]
-
-
-def _marginals(level: Level, seed: int, model: Model, codes: np.ndarray) -> np.ndarray:
-    scan, labels = Scan(Volume(codes, "czyx", level.spacing), is_encoded=True), _new_labels(level)
-    bare = replace(model, boundary=None)
-    chain = chain_from_model(Runner(), scan, bare, False, seed)
-    label_by_marginals(chain, scan, bare, [labels], refit=True, keep_order=True)
-    return labels.array

@@ -14,9 +14,8 @@ from smapdask.geometry import Box, Triple
 from smapdask.model import Model, decoded
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.brightness import Brightness, no_shading
-from smapdask.scanner.cylinder import fit_cylinder
 from smapdask.scanner.drift import fit_drift, shows_drift
-from smapdask.scanner.holder import without_holder
+from smapdask.scanner.masks import MASKS
 from smapdask.scanner.outliers import find_outliers
 from smapdask.scanner.overview import overview
 from smapdask.scanner.padding import Padding, find_padding
@@ -26,12 +25,11 @@ from smapdask.volume import Volume
 
 DRIFT_COLUMNS = 64**2
 MOST_DRIFT_VALUES = 1 << 23
-CYLINDER_LATTICE = (48, 384, 384)
 
 
 @dataclass
 class Preparation:
-    """After `run`, `scan` has its corrections, and `findings` says what they are."""
+    """`run` gives `scan` its corrections and any fitted `mask`, and lists them in `findings`."""
 
     runner: Runner
     scan: Scan
@@ -40,17 +38,23 @@ class Preparation:
     saved: Model | None = None
     extra_boxes: list[Box] = field(default_factory=list)
     findings: dict[str, Any] = field(default_factory=dict)
+    mask: Volume | None = None
 
-    def run(self, cylinder: bool) -> EncodedSample:
-        raw = self._draw()
+    def run(self, mask_keyword: str | None = None) -> EncodedSample:
+        runner, seed = self.runner, self.options.seed
+        raw = draw_sample(runner, self.scan, seed, self.extra_boxes)
         if not self.options.paper and (padding := find_padding(*raw.cleaned(self.scan))):
             with_padding, self.scan = (raw, self.scan), self._corrected(padding=padding)
-            raw = self._draw()
-            if not cylinder and self._is_a_phase(padding, raw):
+            raw = raw.topped_up(runner, self.scan, seed, self.extra_boxes)
+            if not mask_keyword and self._is_a_phase(padding, raw):
                 raw, self.scan = with_padding
-        if cylinder:
-            self.scan = replace(self.scan, mask=self._fit_cylinder(raw))
-            raw = self._draw()
+        kind = MASKS.get(mask_keyword or "")
+        if found := kind and kind.find(
+            runner, self.scan, raw.encoded(self.scan).scales, self.options
+        ):
+            self.mask, self.scan = found[0], replace(self.scan, mask=found[0])
+            self.findings |= found[1]
+            raw = raw.under(self.scan).topped_up(runner, self.scan, seed, self.extra_boxes)
         if self.options.paper:
             return raw.encoded(self.scan)
         outliers = find_outliers(*raw.cleaned(self.scan), self.scan.image.shape)
@@ -59,9 +63,6 @@ class Preparation:
         if sample.saturated and self._lacks_a_class(sample):
             return self._evened(raw, raw.encoded(self.scan))
         return self._evened(raw, sample)
-
-    def _draw(self) -> Sample:
-        return draw_sample(self.runner, self.scan, self.options.seed, self.extra_boxes)
 
     def _corrected(self, **changes: Any) -> Scan:
         return replace(self.scan, corrections=replace(self.scan.corrections, **changes))
@@ -82,26 +83,6 @@ class Preparation:
         return bool(
             self.classes and candidate_phases(sample, self.classes).max() == self.classes - 1
         )
-
-    def _fit_cylinder(self, raw: Sample) -> Volume:
-        image = self.scan.image
-        z, y, x = (
-            math.ceil(size / most) for size, most in zip(image.shape, CYLINDER_LATTICE, strict=True)
-        )
-        scales = raw.encoded(self.scan).scales
-        means = overview(self.runner, self.scan, scales, (z, y, x), 1, "Fitting the cylinder")
-        _, along_y, along_x = image.level.spacing
-        grey = means.mean(axis=0)
-        outline = fit_cylinder(grey, (z, y, x), image.shape, along_y / along_x)
-        found = without_holder(outline, grey, (z, y, x)) or outline
-        if found is not outline:
-            self.findings["holder"] = outline.radius - found.radius
-        self.findings["cylinder"] = {
-            "centre": found.centre,
-            "tilt": found.tilt,
-            "radius": found.radius,
-        }
-        return Volume(replace(found, data_bar=image.data_bar), "zyx")
 
     def _evened(self, raw: Sample, sample: EncodedSample) -> EncodedSample:
         scales = tuple(map(with_fine_steps, sample.scales))

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -19,7 +19,7 @@ from smapdask.runtime.footprint import encoding_bytes
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.scan import Encoder, Scan
-from smapdask.smap.passes import deepest_pyramid
+from smapdask.smap.scales import deepest_pyramid
 from smapdask.volume import Volume
 
 TILES = 64
@@ -59,9 +59,7 @@ class Tiles:
 
 @dataclass(frozen=True)
 class EncodedSample(Tiles):
-    """Attributes:
-    saturated: Whether saturated voxels were left out.
-    """
+    """The sample as grey codes. `saturated` says whether saturated voxels were left out."""
 
     scales: tuple[GreyScale, ...]
     codes: np.ndarray
@@ -85,9 +83,7 @@ class EncodedSample(Tiles):
 
 @dataclass(frozen=True)
 class Sample(Tiles):
-    """Attributes:
-    patches: For each tile, what `Scan.reads` names.
-    """
+    """The sample as it was read: for each tile, a patch of each of `Scan.reads`."""
 
     patches: list[list[Patch]]
 
@@ -97,6 +93,33 @@ class Sample(Tiles):
             *(_cleaned(scan.encoder(), *tile) for tile in self.patches), strict=True
         )
         return self.assembled(values), self.assembled(valid)
+
+    def under(self, scan: Scan) -> "Sample":
+        """The same tiles, with the mask that has been fitted to `scan` since."""
+        assert scan.mask
+        patches = [
+            [tile[0], Patch(scan.mask.read(box), box.start), *tile[-1:] * bool(scan.scribbles)]
+            for box, tile in zip(self.boxes, self.patches, strict=True)
+        ]
+        return replace(self, patches=patches)
+
+    def topped_up(self, runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box]) -> "Sample":
+        """This sample, unless the subject fills so little of it that its tiles must be sought."""
+        sample, seen = self, self._valid_values(scan)
+        if len(self.boxes) > 1 and (seen.shape[1] < TILES * TILE_VOXELS / 4 or _is_constant(seen)):
+            sample = _read_tiles(runner, scan, wanted, _occupied_tiles(runner, scan, seed))
+            seen = sample._valid_values(scan)
+        if not seen.size:
+            cause = "the mask is empty, or all under it is" if scan.mask else "every voxel is"
+            raise InputError(f"nothing to segment: {cause} NaN or infinite")
+        if _is_constant(seen):
+            value = ", ".join(f"{value:g}" for value in seen[:, 0])
+            raise InputError(f"nothing to segment: the image is constant (every voxel is {value})")
+        return sample
+
+    def _valid_values(self, scan: Scan) -> np.ndarray:
+        values, valid = self.cleaned(scan)
+        return np.array([channel[valid] for channel in values])
 
     def encoded(
         self, scan: Scan, scales: tuple[GreyScale, ...] = (), without_saturated: bool = False
@@ -128,28 +151,11 @@ def tile_box(index: Sequence[int] | np.ndarray, shape: Triple) -> Box:
 def draw_sample(runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box] = ()) -> Sample:
     """The `wanted` tiles are among those drawn."""
     shape = scan.image.shape
-
-    def read(tiles: Callable[[], list[Triple]]) -> tuple[Sample, np.ndarray]:
-        boxes = [Box.whole(shape)]
-        if math.prod(shape) > TILES * TILE_VOXELS:
-            boxes = [
-                *wanted,
-                *(tile_box(index, shape) for index in tiles()),
-            ]
-        sample = _read_tiles(runner, scan, sorted(list(dict.fromkeys(boxes))[:TILES]))
-        values, valid = sample.cleaned(scan)
-        return sample, np.array([channel[valid] for channel in values])
-
-    sample, seen = read(partial(_even_tiles, shape, seed))
-    if len(sample.boxes) > 1 and (seen.shape[1] < TILES * TILE_VOXELS / 4 or _is_constant(seen)):
-        sample, seen = read(partial(_occupied_tiles, runner, scan, seed))
-    if not seen.size:
-        cause = "the mask is empty, or all under it is" if scan.mask else "every voxel is"
-        raise InputError(f"nothing to segment: {cause} NaN or infinite")
-    if _is_constant(seen):
-        value = ", ".join(f"{value:g}" for value in seen[:, 0])
-        raise InputError(f"nothing to segment: the image is constant (every voxel is {value})")
-    return sample
+    if math.prod(shape) <= TILES * TILE_VOXELS:
+        sample = _read_tiles(runner, scan, [Box.whole(shape)], [])
+    else:
+        sample = _read_tiles(runner, scan, wanted, _even_tiles(shape, seed))
+    return sample.topped_up(runner, scan, seed, wanted)
 
 
 def _is_constant(values: np.ndarray) -> bool:
@@ -180,8 +186,10 @@ def _read_group(volumes: list[Volume], boxes: list[Box]) -> dict[Box, list[Patch
     }
 
 
-def _read_tiles(runner: Runner, scan: Scan, boxes: list[Box]) -> Sample:
+def _read_tiles(runner: Runner, scan: Scan, wanted: Sequence[Box], tiles: list[Triple]) -> Sample:
     finest = scan.image.level
+    drawn = (tile_box(index, finest.shape) for index in tiles)
+    boxes = sorted(list(dict.fromkeys([*wanted, *drawn]))[:TILES])
     # A gap of one coarsest site keeps the tiles apart at every scale.
     levels = finest.pyramid(deepest_pyramid(finest))[:-1]
     gap = max(math.prod(level.factors[1] for level in levels), 8)

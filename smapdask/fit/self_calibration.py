@@ -15,10 +15,10 @@ import numpy as np
 
 from smapdask.boundary.apply import Planes, refine_block
 from smapdask.boundary.train import Effort, Trainer
+from smapdask.fit.engines import class_statistics
 from smapdask.fit.sample import EncodedSample
 from smapdask.fit.shells import without_shells
 from smapdask.geometry import Box
-from smapdask.kernels.lattice import Lattice
 from smapdask.model import Boundary, Model, decoding
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.imaging import (
@@ -31,7 +31,6 @@ from smapdask.scanner.imaging import (
     simulate,
 )
 from smapdask.smap.likelihood import evidence_for
-from smapdask.smap.statistics import measure_classes
 
 SETTLED_SHARE = 0.005  # of the smallest class; with fewer errors, more rounds gain nothing
 GREY_LIMIT = 4.0  # standard deviations beyond the outermost classes
@@ -135,11 +134,7 @@ class SelfCalibration:
 
     def refit_mixtures(self) -> None:
         """Only once: mixtures and boundaries that follow each other drift on uneven phases."""
-        model, shape = self.model, self.sample.level.shape
-        statistics = measure_classes(
-            self.sample.codes, Lattice.of(self.labels), (0, 0, 0), Box.whole(shape), shape,
-            model.classes, model.grey_scales,
-        )  # fmt: skip
+        model, statistics = self.model, class_statistics(self.model, self.sample.codes, self.labels)
         self.model = replace(model, mixtures=statistics.refitted(model))
 
     def _planes(self, boundary: Boundary, codes: np.ndarray) -> Planes:

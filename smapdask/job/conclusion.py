@@ -1,35 +1,23 @@
 """Turns what a job found into its result."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from smapdask.errors import InputError
-from smapdask.fit.count import Count
+from smapdask.fit.learn import Notes
 from smapdask.measure.interfaces import interface_areas
 from smapdask.measure.intervals import fraction_intervals
 from smapdask.measure.pictures import assemble_pictures
 from smapdask.model import Model
 from smapdask.report.contents import Exhibits
 from smapdask.result import Result
-from smapdask.rjmcmc.chain import Trace
 from smapdask.scanner.scan import FLAWS, Scan
 from smapdask.smap.statistics import ClassStatistics
 from smapdask.volume import Volume
 
 MOST_UNFIT_SHARE = 0.01
-
-
-@dataclass
-class Notes:
-    """What the stages found on their way. `Result` says what each is."""
-
-    count: Count | None = None
-    findings: dict[str, Any] = field(default_factory=dict)
-    traces: list[Trace] = field(default_factory=list)
-    changes: list[float] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 def conclude(

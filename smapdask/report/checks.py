@@ -3,16 +3,13 @@
 from typing import Any
 
 from smapdask.report.contents import Contents
+from smapdask.scanner.masks import MASKS
 
 # For each finding: its line in a list, and its words in the methods paragraph.
 LEFT_OUT = {
     "non_finite_voxels": ("NaN or infinite: {:,}", "non-finite voxels"),
     "padding_voxels": ("padding of one exact value: {:,}", "constant padding"),
-    "cylinder": (
-        "outside a cylinder of radius {0[radius]:.1f} voxels",
-        "voxels outside a cylinder fitted to the sample",
-    ),
-    "holder": ("a holder around it, {:.0f} voxels thick", "the sample's holder"),
+    **{key: words for kind in MASKS.values() for key, words in kind.wording.items()},
 }
 FLAWS = {
     "saturated_voxels": ("Saturated: {:,} voxels", None),

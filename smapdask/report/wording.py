@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from smapdask.config.options import mask_keyword
 from smapdask.report.checks import FLAWS, LEFT_OUT
 from smapdask.report.contents import Contents
 from smapdask.report.units import TIMES, Units
@@ -50,7 +51,7 @@ def methods(contents: Contents, units: Units) -> str:
     if recipe.get("method") == "rjmcmc":
         engine = "the posterior marginals of a Potts model, sampled by Markov chain Monte Carlo"
     left_out = [words for key, (_, words) in LEFT_OUT.items() if found.get(key)]
-    if recipe.get("mask") not in (None, "cylinder"):
+    if "mask" in recipe and not mask_keyword(recipe["mask"]):
         left_out.append("voxels outside a mask")
     corrected = [words for key, (_, words) in FLAWS.items() if words and found.get(key)]
     learned = "were fitted to the image without training labels"

@@ -18,24 +18,27 @@ from smapdask.runtime.runner import Runner
 from smapdask.scanner.scan import Encoder, Scan
 from smapdask.smap.finish import finishing_halo
 from smapdask.smap.passes import finest_grid, smap_pass
+from smapdask.volume import Volume
 
 
 def chain_from_model(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int) -> Chain:
     """At the model's number of classes. SMAP's labels spare most of the burn-in."""
-    chain, bare = (
-        _new_chain(runner, scan, model, model.classes, paper, seed),
-        replace(model, boundary=None),
-    )
-    encoded = Scan(chain.codes, is_encoded=True)
+    chain = _new_chain(runner, scan, model, model.classes, paper, seed)
+    # The sampler starts from SMAP's own labels, and the boundary stage follows the sampler.
+    plain, unmarked = replace(model, boundary=None), replace(scan, scribbles=None)
     first = runner.scratch.create(
-        scan.image.shape, 1, np.uint8, finest_grid(runner, encoded, bare).block
+        scan.image.shape, 1, np.uint8, finest_grid(runner, unmarked, plain).block
     )
-    smap_pass(runner, encoded, bare, [first])
-    burn_in.start_from_volume(chain, first, model.classes)
+    smap_pass(runner, unmarked, plain, [first])
+    start_from_model(chain, first, model)
     runner.scratch.release(first)
+    return chain
+
+
+def start_from_model(chain: Chain, labels: Volume, model: Model) -> None:
+    burn_in.start_from_volume(chain, labels, model.classes)
     chain.classes = chain.target.scaling.from_mixtures(model.mixtures)
     chain.stiffen(model.stiffness)
-    return chain
 
 
 def chain_with_jumps(runner: Runner, scan: Scan, model: Model, paper: bool, seed: int) -> Chain:

@@ -23,8 +23,6 @@ def input_bytes(scan: "Scan") -> int:
 def encoding_bytes(scan: "Scan") -> int:
     """To turn a block of input into grey codes."""
     image, corrections = scan.image, scan.corrections
-    if scan.is_encoded:
-        return 2 * input_bytes(scan)
     size, is_direct = image.dtype.itemsize, image.dtype in (np.uint8, np.uint16, np.float32)
     converting = size if is_direct else 4 + size if size <= 2 else 26
     is_flawed = scan.mask or corrections.padding or image.dtype.kind == "f"

@@ -4,20 +4,49 @@ A holder is the same all the way round and along. A sample of several phases is 
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy
 
-from smapdask.geometry import Triple
-from smapdask.scanner.cylinder import MARGIN, Cylinder
+from smapdask.config.options import Options
+from smapdask.geometry import Triple, shrunk
+from smapdask.model import GreyScale
+from smapdask.runtime.runner import Runner
+from smapdask.scanner.cylinder import MARGIN, Cylinder, fit_cylinder
+from smapdask.scanner.overview import overview
+from smapdask.scanner.scan import Scan
 from smapdask.scanner.thresholds import otsu_cut
+from smapdask.volume import Volume
 
+WORDING = {
+    "cylinder": (
+        "outside a cylinder of radius {0[radius]:.1f} voxels",
+        "voxels outside a cylinder fitted to the sample",
+    ),
+    "holder": ("a holder around it, {:.0f} voxels thick", "the sample's holder"),
+}
+LATTICE = (48, 384, 384)
 SECTORS = 30
 RAYS = 12  # in each sector
 INNERMOST = 0.2  # of the radius
 THINNEST = 4  # steps of the lattice; a thinner layer cannot be told from the blur of the rim
 FEWEST_PLANES = 16  # in fewer, a large grain is as even as a holder
 LEAST_VARIETY = 1.5  # the sample's spread over the holder's
+
+
+def find_core(
+    runner: Runner, scan: Scan, scales: tuple[GreyScale, ...], options: Options
+) -> tuple[Volume, dict[str, Any]]:
+    """A cylinder around the sample, inside any holder."""
+    image = scan.image
+    strides, (_, along_y, along_x) = shrunk(image.shape, LATTICE), image.level.spacing
+    grey = overview(runner, scan, scales, strides, 1, "Fitting the cylinder").mean(axis=0)
+    outer = fit_cylinder(grey, strides, image.shape, along_y / along_x)
+    core = without_holder(outer, grey, strides) or outer
+    findings: dict[str, Any] = {} if core is outer else {"holder": outer.radius - core.radius}
+    findings["cylinder"] = {"centre": core.centre, "tilt": core.tilt, "radius": core.radius}
+    return Volume(replace(core, data_bar=image.data_bar), "zyx"), findings
 
 
 def without_holder(outer: Cylinder, overview: np.ndarray, strides: Triple) -> Cylinder | None:

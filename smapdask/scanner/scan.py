@@ -7,7 +7,6 @@ import numpy as np
 
 from smapdask.geometry import Box, Triple
 from smapdask.kernels.grey import encode
-from smapdask.kernels.jit import plain
 from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch, Read
 from smapdask.scanner.brightness import Brightness
@@ -45,20 +44,19 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Scan:
-    """`is_encoded` marks an image that holds finished grey codes."""
+    """What a pass reads."""
 
     image: Volume
     mask: Volume | None = None
     scribbles: Volume | None = None
     corrections: Corrections = field(default_factory=Corrections)
-    is_encoded: bool = False
 
     def reads(self, halo: int = 0) -> list[Read]:
         volumes = self.image, self.mask, self.scribbles
         return [Read(volume, halo + self.corrections.halo) for volume in volumes if volume]
 
     def encoder(self, scales: tuple[GreyScale, ...] = ()) -> "Encoder":
-        flags = self.mask is not None, self.scribbles is not None, self.is_encoded
+        flags = self.mask is not None, self.scribbles is not None
         return Encoder(scales, self.corrections, self.image.shape, *flags)
 
 
@@ -71,14 +69,11 @@ class Encoder:
     whole: Triple
     has_mask: bool
     has_scribbles: bool
-    is_encoded: bool
 
     def __call__(self, box: Box, *patches: Patch, core: Box | None = None) -> Block:
         """The codes of `box`. Flaws and scribbles are those of the `core`, if one is given."""
         origin, inner = patches[0].origin, (core or box).slices(patches[0].origin)
         scribbles = patches[-1].values[0][inner] if self.has_scribbles else None
-        if self.is_encoded:
-            return Block(plain(patches[0].values[:, *box.slices(origin)]), box.start, scribbles)
         values, valid, flawed = self.cleaned(*patches)
         crop, codes = box.slices(origin), np.empty((len(values), *box.shape), np.uint16)
         for scale, channel, target in zip(self.scales, values, codes, strict=True):

@@ -12,7 +12,7 @@ from smapdask.kernels.lattice import Lattice
 from smapdask.measure.label_counts import Measurements, count_labels
 from smapdask.measure.pictures import cut_pictures
 from smapdask.model import Model
-from smapdask.scanner.scan import Block, Scan
+from smapdask.scanner.scan import Block
 from smapdask.smap.statistics import ClassStatistics, measure_classes
 
 
@@ -23,16 +23,11 @@ def finishing_halo(model: Model) -> int:
 
 @dataclass(frozen=True)
 class Finish:
-    """Only labels that a user will get are `measured`: those of an encoded scan are trials."""
+    """Turns an engine's labels of a block into the final ones, and measures them."""
 
     model: Model
     level: Level
     with_probabilities: bool
-    measured: bool
-
-    @classmethod
-    def of(cls, scan: Scan, model: Model, with_probabilities: bool) -> "Finish":
-        return cls(model, scan.image.level, with_probabilities, not scan.is_encoded)
 
     def __call__(
         self,
@@ -47,7 +42,7 @@ class Finish:
         model, labels = self.model, lattice.labels[core.slices(origin)]
         if model.boundary:
             planes = Planes(model.boundary, model.grey_scales, evidence, codes)
-            final = core.grown(self.measured, self.level.shape)
+            final = core.grown(1, self.level.shape)
             chances = refine_block(
                 model.boundary, planes, lattice.labels, origin, final, self.with_probabilities
             )
@@ -59,16 +54,14 @@ class Finish:
             )
         count = partial(count_labels, lattice, origin, core, self.level.shape, model.classes)
         # Interfaces come before the scribbles, since a block has only those of its core.
-        counted = count() if self.measured else None
+        crossings, slabs = count()
         if scribbles is not None and (marked := (scribbles > 0) & (labels != 0)).any():
             labels[marked] = scribbles[marked]
-            counted = counted and (counted[0], count()[1])
+            slabs = count()[1]
             if chances is not None:
                 chances[:, marked] = np.eye(model.classes)[:, labels[marked] - 1]
-        statistics = measure_classes(
-            codes, lattice, origin, core, self.level.shape, model.classes, model.grey_scales
-        )
-        if counted:
-            pictures = cut_pictures(model, self.level, core, codes[:, *core.slices(origin)], labels)
-            statistics = replace(statistics, measurements=Measurements(*counted, pictures))
-        return [labels] if chances is None else [labels, chances], replace(statistics, flaws=flaws)
+        statistics = measure_classes(model, codes, lattice, origin, core, self.level.shape)
+        pictures = cut_pictures(model, self.level, core, codes[:, *core.slices(origin)], labels)
+        measured = Measurements(crossings, slabs, pictures)
+        outputs = [labels] if chances is None else [labels, chances]
+        return outputs, replace(statistics, flaws=flaws, measurements=measured)

@@ -9,7 +9,7 @@ import numpy as np
 from smapdask.model import Model, by_rising_mean
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.scan import Scan
-from smapdask.smap.passes import THETA_TOLERANCE, smap_pass, theta_change
+from smapdask.smap.passes import smap_pass
 from smapdask.smap.statistics import ClassStatistics
 from smapdask.volume import Volume
 
@@ -26,7 +26,9 @@ class Expectation(NamedTuple):
 
 @dataclass(frozen=True)
 class Refined:
-    """Attributes:
+    """The outcome of the last pass.
+
+    Attributes:
     model: The one that gave the labels.
     statistics: Of those labels.
     changes: The left side of equation 25 after each pass, in units of epsilon 3.
@@ -47,23 +49,21 @@ def refine(
     model: Model,
     outputs: Sequence[Volume],
     most_passes: int,
-    theta_rounds: int = 1,
     keep_order: bool = False,
     expectation: Expectation | None = None,
 ) -> Refined:
-    """Label the scan again and again. With several `theta_rounds`, wait for theta to settle too.
+    """Label the scan again and again.
 
     With an `expectation` the mixtures are only shifted: a boundary stage has learned their shape.
     """
     changes: list[float] = []
     while True:
-        statistics, thetas = smap_pass(runner, scan, model, outputs, theta_rounds)
+        statistics, thetas = smap_pass(runner, scan, model, outputs)
         means = statistics.moments(model.grey_scales)[0]
         expected, errors = expectation or ([mixture.mean for mixture in model.mixtures], 0)
         shifts = np.nan_to_num(means - expected)
         changes.append(mean_change(model, np.maximum(np.abs(shifts) - STANDARD_ERRORS * errors, 0)))
-        settled = theta_rounds == 1 or theta_change(model.thetas[0], thetas[0]) < THETA_TOLERANCE
-        if (changes[-1] <= 1 and settled) or len(changes) == most_passes:
+        if changes[-1] <= 1 or len(changes) == most_passes:
             return Refined(model, statistics, changes)
         if expectation:
             moves = zip(model.mixtures, shifts, strict=True)

@@ -24,7 +24,9 @@ UNFIT_CHANCE = 6e-5  # four standard deviations in one channel
 
 @dataclass(frozen=True)
 class ClassStatistics:
-    """Attributes:
+    """The greys of each class, and all else that a pass sums over its blocks.
+
+    Attributes:
     histograms: Counts (channel, label 0..K, code) of all voxels.
     joint: The label, then a code for each channel, at sparse sites. A joint
         histogram of several channels would be too large; with one channel this is empty.
@@ -108,17 +110,11 @@ class ClassStatistics:
 
 
 def measure_classes(
-    codes: np.ndarray,
-    labels: Lattice,
-    origin: Triple,
-    core: Box,
-    shape: Triple,
-    classes: int,
-    scales: Sequence[GreyScale],
+    model: Model, codes: np.ndarray, labels: Lattice, origin: Triple, core: Box, shape: Triple
 ) -> ClassStatistics:
     """The statistics of the `core` of a block that starts at `origin`, in a volume of `shape`."""
-    levels, bounds = max(scale.levels for scale in scales), core.bounds(origin)
-    codes = plain(codes)
+    levels, bounds = max(scale.levels for scale in model.grey_scales), core.bounds(origin)
+    codes, classes = plain(codes), model.classes
     histograms = np.stack(
         [class_histograms(channel, labels.padded, classes, levels, bounds) for channel in codes]
     )

@@ -91,6 +91,10 @@ def updated(theta: Theta, counts: TransitionCounts, classes: int) -> Theta:
     return Theta(float(np.clip(theta0, *THETA0_RANGE)), theta1, theta2)
 
 
+def change(before: Theta, after: Theta) -> float:
+    return max(abs(before.theta1 - after.theta1), abs(before.theta2 - after.theta2))
+
+
 def _support(
     lattice: Lattice, flat: np.ndarray, classes: np.ndarray, stencil: np.ndarray
 ) -> np.ndarray:
