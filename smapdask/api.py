@@ -30,6 +30,7 @@ def segment(
     classes: int | None = Options.classes,
     *,
     mask: Any = None,
+    margin: int | None = Options.margin,
     scribbles: Any = None,
     names: Sequence[str] | None = Options.names,
     spacing: Sequence[float] | float | None = Options.spacing,
@@ -65,7 +66,9 @@ def segment(
         image: A path, an s3:// URL, or a NumPy, Dask or Zarr array in z, y, x order.
         classes: The number of phases; by default it is inferred.
         mask: A path or array of the image's shape, or one slice for all. Non-zero includes.
-            "cylinder" fits one to the sample.
+            By default the air and holder around a specimen are left out. "none" keeps them,
+            and "cylinder" fits one to the sample.
+        margin: Voxels to stay inside a fitted outline; by default it follows from the blur.
         scribbles: A path or array of sparse labels 1..K, which fix what each class is.
         names: One for each class.
         spacing, unit, channel_axis, channel, time, dataset, crop, shape, dtype: See `open_volume`.

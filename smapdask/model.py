@@ -14,7 +14,8 @@ from smapdask.config.options import MOST_CLASSES
 from smapdask.errors import InputError
 
 FORMAT = "smapdask-model"
-VERSION = 1
+VERSION = 2
+SINCE_VERSION_2 = ("outlined",)
 SAME_MEAN = 0.1  # standard deviations
 
 
@@ -136,6 +137,7 @@ class Model:
         boundary: None under `--preset paper`.
         stiffness: Scales the Potts coupling of `--method rjmcmc`.
         names: What the user calls the classes.
+        outlined: Whether it was fitted inside a specimen's outline. Its scans then get one too.
     """
 
     grey_scales: tuple[GreyScale, ...]
@@ -145,13 +147,16 @@ class Model:
     boundary: Boundary | None = None
     stiffness: float = 1.0
     names: tuple[str, ...] | None = None
+    outlined: bool = False
 
     @property
     def classes(self) -> int:
         return len(self.mixtures)
 
     def to_json(self) -> str:
-        stored = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        """In the oldest version that holds it, so that pipelines know their models again."""
+        own = {k: v for k, v in asdict(self).items() if v or k not in SINCE_VERSION_2}
+        stored = {"format": FORMAT, "version": 1 + any(k in own for k in SINCE_VERSION_2), **own}
         return json.dumps(stored, indent=1, default=np.ndarray.tolist) + "\n"
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -192,6 +197,7 @@ class Model:
             boundary,
             _numbers(stored["stiffness"], float, "stiffness"),
             tuple(names) if names else None,
+            stored.get("outlined") is True,
         )
         model._check()
         return model

@@ -59,6 +59,7 @@ def _add_job_arguments(parser: Parser) -> None:
         metavar="|".join(["FILE", *MASK_KEYWORDS]),
         help="voxels to segment; non-zero includes",
     )
+    add("--margin", type=int, metavar="N", help="voxels to stay inside a fitted outline")
     add("--scribbles", metavar="FILE", help="sparse labels 1..K that fix what each class is")
     add("--names", metavar="A,B", help="a name for each class, from dark to bright")
     add("--model", metavar="FILE", help="apply a saved model instead of fitting one")

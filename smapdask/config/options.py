@@ -9,7 +9,7 @@ from smapdask.errors import InputError
 
 METHODS = ("smap", "rjmcmc")
 PRESETS = ("default", "paper")
-MASK_KEYWORDS = ("cylinder",)
+MASK_KEYWORDS = ("cylinder", "none")
 MOST_CLASSES = 32
 RUNNING = ("chunks", "workers", "memory", "scheduler", "cluster", "scratch", "overwrite")
 SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -23,6 +23,7 @@ class Options(ReadOptions):
     method: str = "smap"
     preset: str = "default"
     names: tuple[str, ...] | None = None
+    margin: int | None = None
     whole_chain: bool = False
     probabilities: bool = False
     chunks: int | None = None
@@ -37,6 +38,7 @@ class Options(ReadOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._whole("classes", 1, MOST_CLASSES)
+        self._whole("margin", 0, 1000)
         self._whole("chunks", 1, 1 << 16)
         self._whole("workers", 1, 1 << 12)
         self._whole("seed", 0, 2**63 - 1)

@@ -14,6 +14,7 @@ from smapdask.geometry import Box
 from smapdask.model import Model
 from smapdask.rjmcmc.chain import Trace
 from smapdask.runtime.runner import Runner
+from smapdask.scanner.masks import OUTLINE
 from smapdask.scanner.scan import Corrections, Scan
 from smapdask.smap.refine import Expectation
 from smapdask.smap.scales import deepest_pyramid
@@ -74,5 +75,6 @@ def learn(
             model, expectation = calibrate(
                 runner, sample, first_model(sample, classes, thetas), options
             )
-    model = replace(model, names=options.names or model.names)
+    outlined = model.outlined or OUTLINE in notes.findings
+    model = replace(model, names=options.names or model.names, outlined=outlined)
     return Learned(model, expectation, preparation.mask, preparation.scan.corrections, notes)

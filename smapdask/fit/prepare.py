@@ -15,7 +15,7 @@ from smapdask.model import Model, decoded
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.brightness import Brightness, no_shading
 from smapdask.scanner.drift import fit_drift, shows_drift
-from smapdask.scanner.masks import MASKS
+from smapdask.scanner.masks import MASKS, OUTLINE
 from smapdask.scanner.outliers import find_outliers
 from smapdask.scanner.overview import overview
 from smapdask.scanner.padding import Padding, find_padding
@@ -46,12 +46,13 @@ class Preparation:
         if not self.options.paper and (padding := find_padding(*raw.cleaned(self.scan))):
             with_padding, self.scan = (raw, self.scan), self._corrected(padding=padding)
             raw = raw.topped_up(runner, self.scan, seed, self.extra_boxes)
-            if not mask_keyword and self._is_a_phase(padding, raw):
+            if mask_keyword not in MASKS and self._is_a_phase(padding, raw):
                 raw, self.scan = with_padding
-        kind = MASKS.get(mask_keyword or "")
-        if found := kind and kind.find(
-            runner, self.scan, raw.encoded(self.scan).scales, self.options
-        ):
+        may_outline = not (self.options.paper or self.scan.mask) and (
+            not self.saved or self.saved.outlined
+        )
+        kind = MASKS.get(mask_keyword or (OUTLINE if may_outline else ""))
+        if found := kind and kind.find(runner, self.scan, raw.encoded(self.scan), self.options):
             self.mask, self.scan = found[0], replace(self.scan, mask=found[0])
             self.findings |= found[1]
             raw = raw.under(self.scan).topped_up(runner, self.scan, seed, self.extra_boxes)

@@ -4,20 +4,22 @@ A holder is the same all the way round and along. A sample of several phases is 
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
 
 from smapdask.config.options import Options
 from smapdask.geometry import Triple, shrunk
-from smapdask.model import GreyScale
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.cylinder import MARGIN, Cylinder, fit_cylinder
 from smapdask.scanner.overview import overview
 from smapdask.scanner.scan import Scan
 from smapdask.scanner.thresholds import otsu_cut
 from smapdask.volume import Volume
+
+if TYPE_CHECKING:
+    from smapdask.fit.sample import EncodedSample
 
 WORDING = {
     "cylinder": (
@@ -36,12 +38,12 @@ LEAST_VARIETY = 1.5  # the sample's spread over the holder's
 
 
 def find_core(
-    runner: Runner, scan: Scan, scales: tuple[GreyScale, ...], options: Options
+    runner: Runner, scan: Scan, sample: "EncodedSample", options: Options
 ) -> tuple[Volume, dict[str, Any]]:
     """A cylinder around the sample, inside any holder."""
     image = scan.image
     strides, (_, along_y, along_x) = shrunk(image.shape, LATTICE), image.level.spacing
-    grey = overview(runner, scan, scales, strides, 1, "Fitting the cylinder").mean(axis=0)
+    grey = overview(runner, scan, sample.scales, strides, 1, "Fitting the cylinder").mean(axis=0)
     outer = fit_cylinder(grey, strides, image.shape, along_y / along_x)
     core = without_holder(outer, grey, strides) or outer
     findings: dict[str, Any] = {} if core is outer else {"holder": outer.radius - core.radius}
