@@ -9,7 +9,11 @@ class InputError(ValueError):
 
 
 class LostWork(OSError):
-    """Something that this run, or the one that it resumes, had stored is gone or damaged."""
+    """What this run, or the one that it resumes, had stored cannot be used."""
+
+
+class Damaged(LostWork):
+    """A file is not as it was written, and can be made again."""
 
 
 @contextmanager

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -12,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from smapdask import InputError
-from smapdask.cluster.connection import connect, worker_memory
+from smapdask.cluster.connection import connect
+from smapdask.cluster.crew import enlisted
 from smapdask.cluster.file import ClusterFile
-from smapdask.cluster.jobs import Launch, QueueJob, shell_path
-from smapdask.runtime.machine import worker_threads
+from smapdask.cluster.jobs import job_cluster, shell_path
 from smapdask.runtime.progress import Progress
 
 from helpers import command, easy_scan, labels_of
@@ -30,6 +31,25 @@ def written(folder, text):
     return folder / "cluster.yaml"
 
 
+def workers_of(process):
+    children = process.children(recursive=True)
+    with suppress(psutil.Error):
+        return {child for child in children if "spawn_main" in " ".join(child.cmdline())}
+    return set()
+
+
+def test_a_script_without_a_guard_is_not_run_again_by_its_workers(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "from smapdask.cluster.connection import connect\n"
+        "with connect(None, 'cluster.yaml', None) as client:\n"
+        "    print(client.submit(int, '7').result())\n"
+    )
+    written(tmp_path, ONE_WORKER)
+    assert (
+        subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, timeout=90) == b"7\n"
+    )
+
+
 def test_the_local_example_gives_the_same_labels(tmp_path):
     image, _ = easy_scan((24, 80, 90), noise=40)
     tifffile.imwrite(tmp_path / "scan.tif", image)
@@ -42,11 +62,12 @@ def test_the_local_example_gives_the_same_labels(tmp_path):
 
 def test_a_local_cluster_is_private_and_ends_with_the_run(tmp_path):
     me = psutil.Process()
-    before = {*me.children(recursive=True)}, {each.laddr for each in me.net_connections()}
+    before = workers_of(me), {each.laddr for each in me.net_connections()}
     file = written(tmp_path, "local: {cores: 2, processes: 1, memory: 3 GB}")
     with connect(None, file, Progress()) as client:
-        assert (worker_threads(client, None), worker_memory(client)) == (2, 15 * 10**8)
-        started = {*me.children(recursive=True)} - before[0]
+        with enlisted(client, [], [], Progress()) as crew:
+            assert (crew.threads(), crew.thread_bytes) == (2, 15 * 10**8)
+        started = workers_of(me) - before[0]
         sockets = [each for process in (me, *started) for each in process.net_connections()]
         ports = {each.laddr for each in sockets if each.status == "LISTEN"} - before[1]
         assert {port.ip for port in ports} == {"127.0.0.1"}
@@ -64,8 +85,8 @@ def test_sigterm_stops_the_workers(tmp_path):
     line += ["--cluster", written(tmp_path, ONE_WORKER)]
     with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
         workers = []
-        while len(workers) < 2 and run.poll() is None:
-            workers = psutil.Process(run.pid).children(recursive=True)
+        while not workers and run.poll() is None:
+            workers = workers_of(psutil.Process(run.pid))
             psutil.cpu_percent(0.05)
         run.send_signal(signal.SIGTERM)
         assert run.communicate()[1].strip() == "smapdask: interrupted"
@@ -76,7 +97,7 @@ def test_sigterm_stops_the_workers(tmp_path):
 def test_workers_that_cannot_start_are_an_error_with_their_last_words(tmp_path):
     file = written(tmp_path, "local: {cores: 1, local-directory: /dev/null/x}")
     with (
-        pytest.raises(InputError, match=r"before joining.*/dev/null"),
+        pytest.raises(InputError, match=r"cannot start.*/dev/null"),
         connect(None, file, Progress()),
     ):
         pass
@@ -127,11 +148,15 @@ def test_a_job_script_passes_text_on_as_text(kind, limit, tmp_path):
     (folder / "python").chmod(0o755)
     text = SLURM.replace("slurm", kind) + f"    walltime: 12:00:00\n    python: {folder}/python\n"
     file = ClusterFile.load(written(tmp_path, text + "    local-directory: $NODE/a `b`"))
-    script = QueueJob(Launch(file, "tls://127.0.0.1:1", folder / "c", folder), "n").job.job_script()
+    file.values["jobs"] = 0
+    with job_cluster(
+        file, {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}, folder
+    ) as jobs:
+        script = jobs.job_script()
     assert limit in script
     run = {"cwd": tmp_path, "env": os.environ | {"NODE": "/x y"}, "text": True}
     words = subprocess.check_output(["bash", "-c", script], **run).splitlines()
-    assert words[0] == str(folder / "c")
+    assert words[0] == str(folder / "dask.yaml")
     assert words[words.index("--local-directory") + 1] == "/x y/a `b`"
     assert not (tmp_path / "run").exists()
 

@@ -8,6 +8,7 @@ import zarr
 from writers import hdf5, nifti, png_slices, tiff_slices, written
 
 from smapdask import open_volume
+from smapdask.io.chunk_files import CRC_BYTES
 from smapdask.io.readers import streams
 from smapdask.job.ingest import copied_bytes, ingest, least_task_bytes
 from smapdask.runtime.runner import Runner
@@ -45,7 +46,7 @@ def test_a_copy_keeps_to_the_memory_and_disk_that_it_states(tmp_path, name):
     chunks = (path for path in (tmp_path / "scratch").rglob("c/**/*") if path.is_file())
     assert (
         WIDE.nbytes * 0.99
-        < sum(path.stat().st_size for path in chunks)
+        < sum(path.stat().st_size - CRC_BYTES for path in chunks)
         <= copied_bytes(volume, False)
     )
 

@@ -10,7 +10,6 @@ from released.record import segment
 
 import smapdask
 from smapdask.cli.main import main
-from smapdask.job import steps
 
 from helpers import labels_of
 
@@ -35,9 +34,14 @@ def test_a_model_gives_its_labels(stored):
     assert (labels_of("scan.npy", model="result.zarr/model.json") != stored).mean() < 1e-3
 
 
-def test_a_stopped_run_resumes(stored, monkeypatch, capsys):
-    monkeypatch.delattr(steps, "calibrate")
+def test_a_run_that_another_build_stopped_starts_again(stored, capsys):
+    if not Path("stopped.zarr.partial").exists():
+        pytest.skip("only the first archive holds a stopped run")
     assert segment("stopped.zarr") == 0
-    assert "Resuming" in capsys.readouterr().err
+    assert "another build" in capsys.readouterr().err
     assert main(["verify", "stopped.zarr"]) == 0
-    assert (smapdask.open_volume("stopped.zarr").data.compute() != stored).mean() < 1e-3
+    assert not Path("stopped.zarr.partial").exists()
+
+
+def test_a_result_is_replaced_on_request(stored):
+    assert segment("result.zarr", "--overwrite") == main(["verify", "result.zarr"]) == 0

@@ -21,7 +21,9 @@ from hypothesis import strategies as st
 import smapdask
 from smapdask import InputError
 from smapdask.cli.main import main
-from smapdask.job import plan
+from smapdask.io.checksums import checksum_of
+from smapdask.io.places import remove
+from smapdask.job import execution, plan
 from smapdask.runtime.grid import Grid
 from smapdask.volume import Volume
 
@@ -29,6 +31,7 @@ from helpers import easy_scan, files_in
 
 SHAPE = (40, 100, 300)
 JOB = ["--classes", "2", "--chunks", "40"]
+FOREIGN_PICKLE = f"{checksum_of([pickle.dumps(os.getcwd)])}\n".encode() + pickle.dumps(os.getcwd)
 
 # The command, which sends itself a signal just after the nth rename onto a matching path.
 STOPPED = """
@@ -49,7 +52,7 @@ def watched(old, new):
         if not left[0]:
             os.kill(os.getpid(), int(sent))
 
-os.replace = watched
+os.replace = os.rename = watched
 sys.exit(main(arguments))
 """
 
@@ -137,11 +140,51 @@ def test_old_blocks_never_mix_with_new(scan, writes, capsys, change):
         for chunk in Path().glob("out.zarr.partial/*/scratch/*/c/0/0/0/0"):
             chunk.unlink()
     else:
-        next(Path().glob("out.zarr.partial/*/checkpoint/1")).write_bytes(pickle.dumps(os.getcwd))
+        next(Path().glob("out.zarr.partial/*/checkpoint/1")).write_bytes(FOREIGN_PICKLE)
     for output in ("out.zarr", "fresh.zarr"):
         assert main(["segment", "scan.tif", output, *job]) == 0
     assert files_in("out.zarr") == files_in("fresh.zarr")
     assert ("Starting again" in capsys.readouterr().err) == (" " in change)
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 16
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("output", "pattern"),
+    [
+        ("out.zarr", "checkpoint/*"),
+        ("out.zarr", "scratch/*/c/0/*/*/*"),
+        ("out.zarr", "result/*/0/c/0/0/0"),
+        ("out.zarr", "result/*/1/c/0/0/0"),
+        ("out.tif", "scratch/labels/c/0/0/0"),
+    ],
+)
+def test_a_flipped_bit_is_found_and_its_part_made_again(scan, writes, capsys, output, pattern):
+    job = [str(scan[0]), output, *JOB, "--preset", "paper", "--workers", "1"]
+    assert main(["segment", *job]) == 0
+    total, expected = writes.count, files_in(".")
+    for path in Path().iterdir():
+        remove(path)
+    fail(writes, total - 3, *job)
+    flip_a_bit(max(Path().glob(f"*.partial/*/{pattern}"), key=os.path.getmtime))
+    assert main(["segment", *job]) == main(["verify", output]) == 0
+    assert "keeping what is intact" in (said := capsys.readouterr().err)
+    assert "from the beginning" not in said
+    assert files_in(".") == expected
+    assert writes.count < total or pattern.startswith("checkpoint")
+
+
+def test_another_build_starts_again(scan, writes, capsys, monkeypatch):
+    job = [scan[0], "out.zarr", *JOB, "--preset", "paper"]
+    fail(writes, 30, *job)
+    monkeypatch.setattr(execution, "installed", lambda: "9.0 (source 0)")
+    assert main(["segment", *map(str, job)]) == 0
+    assert "another build" in (said := capsys.readouterr().err)
+    assert "Resuming" not in said
 
 
 def test_an_input_that_changes_during_the_run(scan, writes, monkeypatch):

@@ -6,13 +6,13 @@ from smapdask.errors import InputError
 from smapdask.io.checksums import faults
 from smapdask.io.destination import partial_of
 from smapdask.io.layout import folder_of
-from smapdask.io.places import place
+from smapdask.io.places import place, resolved
 
 
 def main(output: str, json: bool) -> int:
-    path = place(output).resolve()
+    path = resolved(place(output))
     if path.exists() or folder_of(path).exists():
-        found = list(faults(path))
+        found = [f"{file} is {fault}" for file, fault in faults(path)]
     elif partial_of(path).exists():
         found = [f"{output} is incomplete: its run is going on, or resumes with the same command"]
     else:

@@ -40,10 +40,12 @@ TLS_FILES = (
 
 @dataclass(frozen=True)
 class ClusterFile:
-    """Attributes:
-    kind: A key of `KEYS`.
-    values: Its section, by keys with hyphens.
-    dask: The other sections.
+    """A cluster's description, checked.
+
+    Attributes:
+        kind: A key of `KEYS`.
+        values: Its section, by keys with hyphens.
+        dask: The other sections.
     """
 
     path: Path

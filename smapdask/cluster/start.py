@@ -1,71 +1,60 @@
-"""Starts the cluster of a file: a scheduler in this process, behind TLS, and its jobs."""
+"""Starts the cluster of a file: a scheduler in this process, behind TLS, and its workers."""
 
+import asyncio
 import logging
+import os
+import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
 import dask.config
 import yaml
-from distributed import Client, Scheduler, Security, SpecCluster
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, Security
+from distributed.deploy.utils import nprocesses_nthreads
 
 from smapdask.cluster.file import LOOPBACK, TLS_FILES, ClusterFile
-from smapdask.cluster.jobs import Job, Launch, ProcessJob, QueueJob
-from smapdask.cluster.keeper import Keeper
+from smapdask.cluster.jobs import Jobs, job_cluster, replaced
 from smapdask.errors import InputError
+from smapdask.runtime.machine import PLANNED_THREADS, most_memory
 from smapdask.runtime.progress import Progress
-
-REMINDER_MINUTES = 10
 
 
 @contextmanager
-def started(name: str, progress: Progress) -> Iterator[tuple[Client, int]]:
-    """A client that has a worker, and the threads that there will be once every job runs."""
+def started(name: str, progress: Progress) -> Iterator[Client]:
+    """A client that has a worker."""
     file = ClusterFile.load(name)
     with ExitStack() as stack:
         try:
-            folder = Path(stack.enter_context(_private_folder(file)))
+            shared = file.folder("shared-temp-directory") or Path.home()
+            parent = None if file.kind == "local" else shared
+            private = tempfile.TemporaryDirectory("", ".smapdask-cluster-", parent, True)
+            folder = Path(stack.enter_context(private))
             config = dask.config.merge(file.dask, _encryption(file, folder))
             (folder / "dask.yaml").write_text(yaml.safe_dump(config))
-            stack.enter_context(dask.config.set(_flat(config)))
-            logs = file.folder("log-directory") or folder
-            logs.mkdir(parents=True, exist_ok=True)
-            cluster = stack.enter_context(_scheduler(file))
+            stack.enter_context(dask.config.set(dask.config.merge(dask.config.config, config)))
+            if file.kind == "local":
+                # Python would run a user's script again in each worker, and it may have no guard.
+                script = sys.modules["__main__"]
+                stack.enter_context(replaced(script, "__spec__", ModuleSpec("__main__", None)))
+                stack.callback((cluster := _local_cluster(file)).close)
+                cluster.sync(lambda: asyncio.shield(cluster))  # or Ctrl-C would cut a start short
+            else:
+                cluster = stack.enter_context(job_cluster(file, _scheduler(file), folder))
             client = stack.enter_context(Client(cluster, set_as_default=False))
         except (OSError, RuntimeError, ValueError, TypeError) as error:
+            while isinstance(error, RuntimeError) and error.__cause__:
+                error = error.__cause__  # type: ignore[assignment]
             raise InputError(f"cannot start the cluster of {file.path}: {error}") from error
-        scheduler = cluster.scheduler
-        address = scheduler.contact_address or scheduler.address
-        makers = _makers(Launch(file, address, folder / "dask.yaml", logs))
-        keeper = Keeper(
-            makers,
-            lambda: [str(worker.name) for worker in list(scheduler.workers.values())],
-            client.close,
-            progress,
-        )
-        keeper.start()
-        stack.callback(keeper.stop)
-        # Workers that the scheduler dismisses exit, even where their SSH session is lost.
-        stack.callback(_dismiss_workers, cluster, keeper)
-        _await(keeper, file, progress)
-        try:
-            yield client, len(makers) * file.values.get("cores", 1)
-        except BaseException as error:
-            if keeper.failure and not isinstance(error, KeyboardInterrupt):
-                raise OSError(f"no worker is left: {keeper.failure}") from error
-            raise
-
-
-def _private_folder(file: ClusterFile) -> tempfile.TemporaryDirectory[str]:
-    shared = file.folder("shared-temp-directory") or Path.home()
-    return tempfile.TemporaryDirectory(
-        prefix=".smapdask-cluster-",
-        dir=None if file.kind == "local" else shared,
-        ignore_cleanup_errors=True,
-    )
+        if file.kind != "local":
+            threads = len(cluster.worker_spec) * file.values.get("cores", 1)
+            client.set_metadata(PLANNED_THREADS, threads)
+            stack.enter_context(Jobs(file, client, progress).kept_running())
+        yield client
 
 
 def _encryption(file: ClusterFile, folder: Path) -> dict[str, Any]:
@@ -83,56 +72,26 @@ def _encryption(file: ClusterFile, folder: Path) -> dict[str, Any]:
     return config
 
 
-def _flat(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Setting a whole section would drop Dask's defaults in it."""
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        is_section = isinstance(value, dict) and key != "logging"
-        flat |= _flat(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
-    return flat
-
-
-def _scheduler(file: ClusterFile) -> SpecCluster:
+def _scheduler(file: ClusterFile) -> dict[str, Any]:
     given = file.values.get("scheduler-options", {})
     options = {"protocol": "tls", "port": 0, "dashboard_address": f"{LOOPBACK}:0", **given}
-    options |= {"dashboard": "dashboard_address" in given, "security": Security()}
-    if file.kind == "local":
-        options["host"] = LOOPBACK
-    elif "host" not in given:
+    if "host" not in given:
         options.setdefault("interface", file.values.get("interface"))
-    return SpecCluster(
-        scheduler={"cls": Scheduler, "options": options},
-        security=options["security"],
+    return options | {"dashboard": "dashboard_address" in given, "security": Security()}
+
+
+def _local_cluster(file: ClusterFile) -> Any:
+    cores, spill = file.values.get("cores", CPU_COUNT), file.values.get("local-directory")
+    processes = file.values.get("processes", nprocesses_nthreads(cores)[0])
+    cluster = LocalCluster(
+        n_workers=0,  # Ctrl-C within this call would leave them running
+        threads_per_worker=max(cores // processes, 1),
+        memory_limit=file.values.get("memory", most_memory()) // processes,
+        local_directory=spill and os.path.expanduser(os.path.expandvars(spill)),
+        host=LOOPBACK,
+        security=Security(),
+        scheduler_kwargs=_scheduler(file),
         silence_logs=logging.CRITICAL,
     )
-
-
-def _makers(launch: Launch) -> list[Callable[[str], Job]]:
-    values = launch.file.values
-    if launch.file.kind in ("local", "ssh"):
-        return [partial(ProcessJob, launch, host=host) for host in values.get("hosts", [None])]
-    return [partial(QueueJob, launch)] * values.get("jobs", 1)
-
-
-def _await(keeper: Keeper, file: ClusterFile, progress: Progress) -> None:
-    if file.kind in ("slurm", "pbs"):
-        progress.note(
-            f"Waiting for the first of {len(keeper.makers)} {file.kind.upper()} jobs to start. "
-            "A busy queue can take hours; Ctrl-C cancels the jobs."
-        )
-    minutes = 0
-    while not keeper.ready.wait(60 * REMINDER_MINUTES):
-        minutes += REMINDER_MINUTES
-        progress.note(f"Still waiting for workers after {minutes} minutes.")
-    if keeper.failure:
-        raise InputError(f"cannot start the cluster of {file.path}: {keeper.failure}")
-
-
-def _dismiss_workers(cluster: SpecCluster, keeper: Keeper) -> None:
-    keeper.stopping.set()
-
-    async def dismiss() -> None:
-        for address in list(cluster.scheduler.workers):
-            cluster.scheduler.close_worker(address)
-
-    cluster.sync(dismiss)
+    cluster.worker_spec |= dict.fromkeys(range(processes), cluster.new_spec)
+    return cluster

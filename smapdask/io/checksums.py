@@ -1,89 +1,106 @@
-"""The size and CRC-32 of every file of a result, to find those that are missing or damaged."""
+"""The size and CRC-32 of every file of a result, taken as it is written.
+
+That list finds files that are missing or damaged, and names all that a later run may replace.
+"""
 
 import json
-import zlib
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
-from smapdask.errors import InputError, LostWork
+from imagecodecs import deflate_crc32 as crc32  # zlib's sum, eight times as fast
+
+from smapdask.errors import Damaged, InputError
 from smapdask.io.layout import CHECKSUMS, folder_of, is_label_file
-from smapdask.io.places import UNFINISHED, files_under, remove
+from smapdask.io.places import UNFINISHED, concurrently, files_under, place, remove
 
 VERSION = 1
 HEAD = '{"format": "smapdask-checksums"'
 LABEL_FILE = "(labels)"  # stands for the TIFF or NIfTI file, so that it can be renamed
-READERS = 8
 PIECE_BYTES = 1 << 20
-BATCH = 4096
+
+Checksums = dict[str, str]  # "size crc", by a file's path
+
+_recorded: ContextVar[Checksums] = ContextVar("recorded")
 
 
-def seal(output: Path, chunks: Iterable[str]) -> None:
-    """Record all files, among which the `chunks` must be. It is one line a file."""
-    folder, sizes = folder_of(output), {}
-    for file in files_under(folder):
-        if file.name.endswith(UNFINISHED):
-            remove(folder / file.name)
-        elif file.name != CHECKSUMS:
-            sizes[file.name] = file.size
-    for name in chunks:
-        if not sizes.get(name):
-            raise LostWork(f"the chunk {folder / name} is lost")
-    names = [*sizes, *[LABEL_FILE] * is_label_file(output)]
-    with (folder / CHECKSUMS).open("w") as stored:
-        stored.write(f'{HEAD}, "version": {VERSION}, "files": {{')
-        for index, (name, checksum) in enumerate(_checksums(output, names)):
-            stored.write(f"{',' * bool(index)}\n{json.dumps(name)}: {json.dumps(checksum)}")
-        stored.write("\n}}\n")
-
-
-def faults(output: Path) -> Iterator[str]:
-    """A sentence for each file that is not as it was written."""
-    path = folder_of(output) / CHECKSUMS
+@contextmanager
+def recording() -> Iterator[Checksums]:
+    """Collects what this thread passes to `record`."""
+    token = _recorded.set({})
     try:
-        stored = json.loads(path.read_bytes())
-        is_newer, expected = stored["version"] > VERSION, dict(stored["files"])
-    except FileNotFoundError:
-        yield f"{path} is missing: this is not a complete smapdask result"
-        return
-    except (ValueError, KeyError, TypeError):
-        is_newer, expected = False, {}
+        yield _recorded.get()
+    finally:
+        _recorded.reset(token)
+
+
+def record(path: Path, checksum: str) -> None:
+    _recorded.get({})[str(path)] = checksum
+
+
+def checksum_of(pieces: Any) -> str:
+    size = crc = 0
+    for piece in pieces:
+        size, crc = size + len(piece), crc32(piece, crc)
+    return f"{size} {crc:08x}"
+
+
+def mismatches(expected: Checksums) -> Iterator[tuple[str, str]]:
+    """Each path whose file is "missing" or "damaged", with that word."""
+    for path, found in zip(expected, concurrently(_stored_checksum, expected), strict=True):
+        if found != expected[path]:
+            yield path, "damaged" if found else "missing"
+
+
+def seal(output: Path, written: Checksums) -> None:
+    """List all files, one a line. Those that were not `written` by blocks have just been made."""
+    folder, sums = folder_of(output), {}
+    found = {file.name: file.size for file in files_under(folder) if file.name != CHECKSUMS}
+    for path, checksum in written.items():
+        sums[name := path.removeprefix(str(folder))[1:].replace("\\", "/")] = checksum
+        if found.pop(name, None) != int(checksum.split()[0]):
+            raise Damaged(f"{path} is lost")
+    for name in [*found, *[LABEL_FILE] * is_label_file(output)]:
+        if name.endswith(UNFINISHED):
+            remove(folder / name)
+        else:
+            sums[name] = _stored_checksum(_path(output, name))
+    files = json.dumps(sums, indent=0, sort_keys=True)
+    (folder / CHECKSUMS).write_text(f'{HEAD}, "version": {VERSION}, "files": {files}}}\n')
+
+
+def listed(output: Path) -> Checksums:
+    """By name in the result. It is empty if the list is missing or damaged."""
+    try:
+        stored = json.loads((folder_of(output) / CHECKSUMS).read_bytes())
+        is_newer, files = stored["version"] > VERSION, dict(stored["files"])
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return {}
     if is_newer:
         raise InputError(f"{output} needs a newer smapdask")
-    if not expected or any(name.startswith("/") or ".." in name for name in expected):
-        yield f"{path} is damaged"
-        return
-    for name, checksum in _checksums(output, expected):
-        if checksum != expected[name]:
-            yield f"{_path(output, name)} is {'damaged' if checksum else 'missing'}"
+    is_sound = stored.get("format") == "smapdask-checksums" and not any(
+        name.startswith("/") or ".." in name for name in files
+    )
+    return files if is_sound else {}
 
 
-def is_sealed(folder: Path) -> bool:
-    if not (folder / CHECKSUMS).is_file():
-        return False
-    with (folder / CHECKSUMS).open("rb") as stored:
-        return stored.read(len(HEAD)) == HEAD.encode()
+def faults(output: Path) -> Iterator[tuple[str, str]]:
+    """The `mismatches` of a result."""
+    if not (files := listed(output)):
+        path = folder_of(output) / CHECKSUMS
+        yield str(path), "damaged" if path.exists() else "missing"
+    yield from mismatches({_path(output, name): files[name] for name in files})
 
 
-def _path(output: Path, name: str) -> Path:
-    return output if name == LABEL_FILE else folder_of(output) / name
+def _path(output: Path, name: str) -> str:
+    return str(output if name == LABEL_FILE else folder_of(output) / name)
 
 
-def _checksums(output: Path, names: Iterable[str]) -> Iterator[tuple[str, str | None]]:
-    remaining = iter(names)
-    with ThreadPoolExecutor(READERS) as pool:
-        while batch := list(islice(remaining, BATCH)):
-            yield from zip(batch, pool.map(partial(_checksum, output), batch), strict=True)
-
-
-def _checksum(output: Path, name: str) -> str | None:
-    size = crc = 0
+def _stored_checksum(path: str) -> str:
     try:
-        with _path(output, name).open("rb") as file:
-            while piece := file.read(PIECE_BYTES):
-                size, crc = size + len(piece), zlib.crc32(piece, crc)
+        with place(path).open("rb") as file:
+            return checksum_of(iter(lambda: file.read(PIECE_BYTES), b""))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        return None
-    return f"{size} {crc:08x}"
+        return ""

@@ -1,74 +1,80 @@
-"""Reads and writes the chunks of a run's own local Zarr arrays in the calling thread.
+"""Reads and writes the chunks of a run's own arrays, and checksums them on the way.
 
-Zarr's pipeline copies each chunk twice more, and passes it through one event loop for all threads.
+Zarr's pipeline copies each chunk twice more, passes it through one event loop for all threads,
+and would read a lost chunk as zeros.
 """
 
 import itertools
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from smapdask.errors import LostWork
+from smapdask.errors import Damaged
+from smapdask.io.checksums import checksum_of, crc32, record
 from smapdask.io.lazy import LazyArray, sizes_of
-from smapdask.io.places import write_whole
+from smapdask.io.places import concurrently, is_remote, write_whole
 
 Index = tuple[slice, ...]
+CRC_BYTES = 4
 
 
+@dataclass(eq=False)
 class ChunkFiles(LazyArray):
-    """`codec` is a numcodecs codec, or None. A write covers whole chunks."""
+    """An array with a file for each chunk, named as in Zarr. A write covers whole chunks.
 
-    def __init__(self, folder: Path, array: Any, codec: Any) -> None:
-        self.folder, self.codec = folder, codec
-        self.shape, self.chunks, self.dtype = array.shape, array.chunks, array.dtype
+    Attributes:
+        codec: One of numcodecs, or None.
+        is_scratch: Each file ends in its own checksum, which every read checks.
+    """
+
+    folder: Path
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...]
+    dtype: np.dtype
+    codec: Any = None
+    is_scratch: bool = False
 
     def read(self, box: Index) -> np.ndarray:
-        values, chunk = np.empty(sizes_of(box), self.dtype), self._new_chunk()
-        for path, in_chunk, in_box in self._parts(box):
+        values = np.empty(sizes_of(box), self.dtype)
+
+        def fill(path: Path, in_chunk: Index, in_box: Index) -> None:
             try:
-                if self.codec:
-                    self.codec.decode(path.read_bytes(), chunk)
-                elif chunk.shape == values.shape == sizes_of(in_chunk):
-                    return self._fill(path, chunk, in_chunk)
-                else:
-                    self._fill(path, chunk, in_chunk)
+                stored: Any = memoryview(path.read_bytes())
+                if self.is_scratch:
+                    stored, crc = stored[:-CRC_BYTES], stored[-CRC_BYTES:]
+                    if crc32(stored) != int.from_bytes(crc):
+                        raise ValueError("its checksum differs")
+                chunk = np.frombuffer(self.codec.decode(stored) if self.codec else stored, kind)
+                values[in_box] = chunk.reshape(self.chunks)[in_chunk]
             except (FileNotFoundError, RuntimeError, ValueError) as error:
-                raise LostWork(f"the chunk {path} is lost or damaged") from error
-            values[in_box] = chunk[in_chunk]
+                raise Damaged(f"{path} is lost or damaged") from error
+
+        kind = self.dtype.newbyteorder("<")
+        list(self._for_chunks(fill, box))
         return values
 
     def __setitem__(self, index: Index, values: np.ndarray) -> None:
+        def store(path: Path, in_chunk: Index, in_box: Index) -> tuple[Path, str]:
+            chunk = np.ascontiguousarray(values[in_box], self.dtype.newbyteorder("<"))
+            if chunk.shape != self.chunks:
+                chunk = np.pad(chunk, [(0, n) for n in np.subtract(self.chunks, chunk.shape)])
+            pieces: list[Any] = [self.codec.encode(chunk) if self.codec else chunk.data.cast("B")]
+            pieces += [crc32(pieces[0]).to_bytes(CRC_BYTES)] if self.is_scratch else []
+            write_whole(path, *pieces)
+            return path, checksum_of(pieces)
+
         box = tuple(slice(*span.indices(n)[:2]) for span, n in zip(index, self.shape, strict=True))
-        spare = self._new_chunk()
-        for path, in_chunk, in_box in self._parts(box):
-            chunk: Any = values[in_box]
-            if (chunk.shape, chunk.dtype, chunk.flags.c_contiguous) != (
-                spare.shape,
-                spare.dtype,
-                True,
-            ):
-                if chunk.shape != spare.shape:
-                    spare.fill(0)
-                spare[in_chunk], chunk = chunk, spare
-            write_whole(path, self.codec.encode(chunk) if self.codec else chunk.data)
+        for path, checksum in self._for_chunks(store, box):
+            record(path, checksum)
 
-    def _new_chunk(self) -> np.ndarray:
-        return np.empty(self.chunks, self.dtype.newbyteorder("<"))
+    def _for_chunks(self, function: Callable[[Path, Index, Index], Any], box: Index) -> Iterator:
+        def call(parts: tuple[Any, ...]) -> Any:
+            names, in_chunk, in_box = zip(*parts, strict=True)
+            return function(self.folder.joinpath("c", *names), in_chunk, in_box)
 
-    def _fill(self, path: Path, chunk: np.ndarray, wanted: Index) -> np.ndarray:
-        """Of an uncompressed (c, z, y, x) chunk, only the `wanted` slices."""
-        planes, plane_bytes = wanted[1], math.prod(self.chunks[2:]) * self.dtype.itemsize
-        with path.open("rb", buffering=0) as file:
-            for channel, part in enumerate(chunk[:, planes]):
-                file.seek((channel * self.chunks[1] + planes.start) * plane_bytes)
-                if file.readinto(part.data) != part.nbytes:
-                    raise ValueError("it is too short")
-        return chunk
-
-    def _parts(self, box: Index) -> Iterator[tuple[Path, Index, Index]]:
         along_axes = (
             [
                 (str(i), slice(a - i * edge, b - i * edge), slice(a - span.start, b - span.start))
@@ -77,6 +83,5 @@ class ChunkFiles(LazyArray):
             ]
             for span, edge in zip(box, self.chunks, strict=True)
         )
-        for parts in itertools.product(*along_axes):
-            names, in_chunk, in_box = zip(*parts, strict=True)
-            yield self.folder.joinpath("c", *names), in_chunk, in_box
+        chunks = itertools.product(*along_axes)
+        return concurrently(call, chunks) if is_remote(self.folder) else map(call, chunks)

@@ -1,6 +1,5 @@
 """The Zarr arrays of a result: a pyramid of labels, and the probabilities."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from smapdask.geometry import Level, Triple, shrunk
+from smapdask.io.own_arrays import dividing_chunk, own_array
 from smapdask.volume import Volume
 
 SMALLEST_LEVEL_EDGE = 128
@@ -26,8 +26,6 @@ def spatial_axes(image: Volume) -> str:
 
 def create_level(path: Path, shape: Triple, axes: str, block: Triple, classes: int = 0) -> Volume:
     """Labels, or probabilities for `classes`."""
-    from smapdask.io.own_arrays import dividing_chunk, own_array
-
     sizes, chunk = shape[-len(axes) :], dividing_chunk(block, shape)[-len(axes) :]
     if classes:
         axes = "c" + axes
@@ -53,7 +51,7 @@ class TwoLevels:
     factors: tuple[int, ...]
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("shape", "dtype", "chunks", "ndim"):
+        if name in ("shape", "dtype", "chunks", "ndim", "is_scratch"):
             return getattr(self.fine, name)
         raise AttributeError(name)
 
@@ -65,9 +63,3 @@ class TwoLevels:
         spans = zip(index, self.factors, strict=True)
         coarse = tuple(slice(span.start // f, -(-span.stop // f)) for span, f in spans)
         self.coarse[coarse] = labels[tuple(slice(None, None, f) for f in self.factors)]
-
-
-def chunk_names(path: str, volume: Volume) -> Iterator[str]:
-    sizes = zip(volume.array.shape, volume.array.chunks, strict=True)
-    for index in np.ndindex(*(-(-size // edge) for size, edge in sizes)):
-        yield "/".join((path, "c", *map(str, index)))

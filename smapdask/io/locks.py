@@ -19,6 +19,23 @@ class Taken(OSError):
 
 
 @contextmanager
+def repeating(function: Callable[[], object], seconds: float) -> Iterator[None]:
+    """Call it again and again, from another thread."""
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            function()
+
+    ended, thread = threading.Event(), threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
+
+@contextmanager
 def locked(folder: Path) -> Iterator[Callable[[], None]]:
     """Yield a function that raises if the lock has been lost."""
     if is_remote(folder):
@@ -41,16 +58,14 @@ def locked(folder: Path) -> Iterator[Callable[[], None]]:
 @contextmanager
 def _lease(leases: Path) -> Iterator[Callable[[], None]]:
     """Object stores have no locks. Each run keeps rewriting a file, and yields to any that does."""
-    own, ended = leases / uuid4().hex, threading.Event()
+    own = leases / uuid4().hex
 
     def others() -> set[Stored]:
         return {file for file in files_under(leases) if file.name != own.name}
 
     def beat() -> None:
-        while not ended.wait(BEAT_SECONDS):
-            with suppress(OSError):
-                if not own.exists():
-                    return
+        with suppress(OSError):
+            if own.exists():
                 own.write_text(uuid4().hex)
 
     def confirm() -> None:
@@ -58,18 +73,15 @@ def _lease(leases: Path) -> Iterator[Callable[[], None]]:
             raise Taken("this run stalled, and another took over its output")
 
     own.write_text("")
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
     try:
-        before = others()
-        for _ in range(MISSED_BEATS if before else 0):
-            time.sleep(BEAT_SECONDS)
-            if others() - before:
-                raise Taken
-        for file in before:
-            remove(leases / file.name)
-        yield confirm
+        with repeating(beat, BEAT_SECONDS):
+            before = others()
+            for _ in range(MISSED_BEATS if before else 0):
+                time.sleep(BEAT_SECONDS)
+                if others() - before:
+                    raise Taken
+            for file in before:
+                remove(leases / file.name)
+            yield confirm
     finally:
-        ended.set()
-        heart.join()
         remove(own)

@@ -1,38 +1,19 @@
-"""Zarr arrays that a run writes. They store every chunk, so a missing one is a lost one."""
+"""The Zarr arrays of a result. They store every chunk, so a missing one is a lost one."""
 
 import math
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal
 
 import numpy as np
-import zarr
-from numcodecs import Blosc
 from numpy.typing import DTypeLike
-from zarr.abc.store import ByteRequest
-from zarr.codecs import BloscCodec
-from zarr.core.buffer import Buffer, BufferPrototype
-from zarr.storage import FsspecStore, StorePath, WrapperStore
 
-from smapdask.errors import LostWork
 from smapdask.geometry import Triple, triple
 from smapdask.io.chunk_files import ChunkFiles
 from smapdask.io.layout import GROUP
-from smapdask.io.places import is_remote, write_whole
+from smapdask.io.places import write_whole
 
 CHUNK_VOXELS = 128**3
 BLOSC: dict[str, Any] = {"cname": "zstd", "clevel": 1, "blocksize": 1 << 20}
-
-
-class _NothingMissing(WrapperStore[Any]):
-    """Zarr would read a lost chunk as zeros."""
-
-    async def get(
-        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
-    ) -> Buffer | None:
-        stored = await self._store.get(key, prototype, byte_range)
-        if key.startswith("c/") and not stored:
-            raise LostWork(f"the chunk {self._store}/{key} is lost")
-        return stored
 
 
 def own_array(
@@ -40,31 +21,26 @@ def own_array(
     shape: tuple[int, ...],
     chunks: tuple[int, ...],
     dtype: DTypeLike,
-    shuffle: str | None = None,
-    axes: str | None = None,
-) -> Any:
-    """Compressed if a `shuffle` is named. Chunks that a stopped run wrote stay."""
+    shuffle: Literal["shuffle", "bitshuffle"],
+    axes: str,
+) -> ChunkFiles:
+    """Chunks that a stopped run wrote stay."""
+    import zarr
+    from numcodecs import Blosc
+    from zarr.codecs import BloscCodec
+
     described: dict[str, Any] = {}
-    template = zarr.create_array(
+    zarr.create_array(
         described,
         shape=shape,
         chunks=chunks,
         dtype=np.dtype(dtype),
-        compressors=(shuffle and BloscCodec(**BLOSC, shuffle=cast(Any, shuffle))) or None,
-        dimension_names=tuple(axes) if axes else None,
-        config={"write_empty_chunks": True},
+        compressors=BloscCodec(**BLOSC, shuffle=shuffle),
+        dimension_names=tuple(axes),
     )
-    metadata = described[GROUP].to_bytes()
-    if not (path / GROUP).exists():
-        write_whole(path / GROUP, metadata)
-    elif (path / GROUP).read_bytes() != metadata:
-        raise LostWork(f"{path} was made for other blocks")
-    if not is_remote(path):
-        codec = shuffle and Blosc(**BLOSC, shuffle=getattr(Blosc, shuffle.upper()))
-        return ChunkFiles(path, template, codec)
-    store = FsspecStore.from_url(str(path), dict(cast(Any, path).storage_options))
-    where = StorePath(_NothingMissing(store))
-    return zarr.Array(zarr.AsyncArray(template.metadata, where, template.config))
+    write_whole(path / GROUP, described[GROUP].to_bytes())
+    codec = Blosc(**BLOSC, shuffle=getattr(Blosc, shuffle.upper()))
+    return ChunkFiles(path, shape, chunks, np.dtype(dtype), codec)
 
 
 def dividing_chunk(block: Triple, shape: Triple) -> Triple:

@@ -1,12 +1,14 @@
 """Local paths and `s3://` URLs behind pathlib's interface, and whether their files changed."""
 
 import atexit
+import errno
 import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -16,6 +18,7 @@ from smapdask.errors import InputError
 
 URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 REQUESTS = 16  # at once, to an object store
+BATCH = 4096
 UNFINISHED = ".partial"  # Zarr too writes each file under such a name first
 
 
@@ -38,6 +41,26 @@ def place(name: str | PathLike[str]) -> Path:
 
 def is_remote(path: object) -> bool:
     return bool(getattr(path, "protocol", ""))
+
+
+def resolved(path: Path) -> Path:
+    """Without links. It need not exist."""
+    if is_remote(path):
+        return path.resolve()
+    try:
+        return Path(os.path.realpath(path, strict=True))
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise InputError(f"{path} is a loop of symbolic links") from error
+        return Path(os.path.realpath(path))
+
+
+def concurrently(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """`map`, for calls that wait on storage."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        while batch := list(islice(remaining, BATCH)):
+            yield from pool.map(function, batch)
 
 
 class Stored(NamedTuple):
@@ -78,23 +101,27 @@ def stamp(paths: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def make_folder(path: Path) -> None:
+    if not is_remote(path):  # where it would make a bucket
+        path.mkdir(parents=True, exist_ok=True)
+
+
+def write_whole(path: Path, *pieces: Any) -> None:
     """A reader, or a run that was killed meanwhile, finds the old file or the new one."""
     if is_remote(path):
-        path.write_bytes(content)
+        path.write_bytes(b"".join(pieces))
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(path.name + UNFINISHED)
-    unfinished.write_bytes(content)
+    make_folder(path.parent)
+    with (unfinished := path.with_name(path.name + UNFINISHED)).open("wb") as file:
+        file.writelines(pieces)
     unfinished.replace(path)
 
 
 def remove(path: Path) -> None:
     """A file or a folder, if it is there."""
     remote: Any = path
-    if is_remote(path):
-        with ThreadPoolExecutor(REQUESTS) as pool:  # `rm` would take brackets for a pattern
-            list(pool.map(remote.fs.rm_file, remote.fs.find(remote.path)))
+    if is_remote(path):  # `rm` would take brackets for a pattern
+        list(concurrently(remote.fs.rm_file, remote.fs.find(remote.path)))
     elif path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:

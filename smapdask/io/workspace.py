@@ -1,9 +1,10 @@
 """The folder beside an output in which its result is built, and a stopped run's work waits."""
 
 import hashlib
+import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
@@ -11,16 +12,17 @@ from uuid import uuid4
 from smapdask.errors import InputError
 from smapdask.io.destination import PUBLISHING, partial_of
 from smapdask.io.locks import LOCK, Taken, locked
-from smapdask.io.places import is_remote, place, remove, write_whole
+from smapdask.io.places import is_remote, make_folder, place, remove, resolved, write_whole
 
 MARK = "INCOMPLETE"
 ELSEWHERE = "scratch-folder"
+JOB = re.compile(r"job-[0-9a-f-]{24,}")
 WORTH_KEEPING_SECONDS = 60
 
 
 @dataclass
 class Workspace:
-    """Everything is under the job's key, where late writes of another job cannot reach it.
+    """One job's folders. They are under its key, where late writes of another cannot reach them.
 
     Attributes:
         output: What is being built, under the output's own name.
@@ -31,32 +33,32 @@ class Workspace:
     scratch: Path
     checkpoint: Path
     confirm: Callable[[], None]
-    is_resumed: bool
 
     def clear(self) -> None:
         for path in (self.checkpoint, self.scratch, self.output.parent):
             remove(path)
-        self.is_resumed = False
 
 
 @contextmanager
-def building(output: Path, key: str | None, scratch: Path | None) -> Iterator[Workspace]:
-    """Work under the same `key` is kept for this run, and if this one fails, for the next."""
-    target, started = output.resolve(), time.monotonic()
-    partial = partial_of(target)
-    job = partial / f"job-{(key or uuid4().hex)[:24]}"
-    own_name = f"smapdask-{hashlib.sha256(str(target).encode()).hexdigest()[:16]}"
+def building(
+    output: Path, build: str, key: str | None, scratch: Path | None, note: Callable[[str], None]
+) -> Iterator[Workspace]:
+    """Work of the same `build` and `key` is kept for this run, and if it fails, for the next."""
+    target, started = resolved(output), time.monotonic()
+    partial, prefix = partial_of(target), f"job-{_digest(build)}-"
+    job, own_name = partial / f"{prefix}{_digest(key or uuid4())}", f"smapdask-{_digest(target)}"
     elsewhere = scratch and scratch.absolute() / own_name
     with _claimed(partial, output) as confirm:
-        is_resumed = (job / "checkpoint").exists()
-        if not is_resumed:
+        if is_resumed := (job / "checkpoint").exists():
+            note("Resuming the run that was stopped.")
+        else:
+            if any(not each.name.startswith(prefix) for each in _jobs(partial)):
+                note("Starting again: the stopped run was of another build of smapdask.")
             _empty(partial, own_name)
         if elsewhere:
             write_whole(partial / ELSEWHERE, str(elsewhere).encode())
         arrays = elsewhere / job.name if elsewhere else job / "scratch"
-        workspace = Workspace(
-            job / "result" / target.name, arrays, job / "checkpoint", confirm, is_resumed
-        )
+        workspace = Workspace(job / "result" / target.name, arrays, job / "checkpoint", confirm)
         is_kept = False
         try:
             yield workspace
@@ -68,7 +70,19 @@ def building(output: Path, key: str | None, scratch: Path | None) -> Iterator[Wo
             if not is_kept:
                 remove(workspace.checkpoint)
                 _empty(partial, own_name)
-                remove(partial)
+                for name in (PUBLISHING, ELSEWHERE, MARK, LOCK):
+                    remove(partial / name)
+                with suppress(OSError):  # it stays if it holds anything of the user's
+                    if not is_remote(partial):
+                        partial.rmdir()
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(str(value).encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def _jobs(partial: Path) -> list[Path]:
+    return [entry for entry in partial.iterdir() if JOB.fullmatch(entry.name)]
 
 
 def _empty(partial: Path, own_name: str) -> None:
@@ -76,20 +90,18 @@ def _empty(partial: Path, own_name: str) -> None:
         earlier = place((partial / ELSEWHERE).read_text())
         if earlier.name == own_name:
             remove(earlier)
-    for entry in list(partial.iterdir()):
-        if entry.name not in (MARK, LOCK, PUBLISHING):
-            remove(entry)
+    for job in _jobs(partial):
+        remove(job)
 
 
 @contextmanager
 def _claimed(partial: Path, output: Path) -> Iterator[Callable[[], None]]:
     with ExitStack() as stack:
         try:
-            if not is_remote(partial):
-                partial.mkdir(parents=True, exist_ok=True)
+            make_folder(partial)
             names = {entry.name for entry in partial.iterdir()} if partial.exists() else set()
             # Without the mark it may hold a chunk whose write outlived an interrupted run.
-            if MARK not in names and not all(name.startswith(("job-", LOCK)) for name in names):
+            if MARK not in names and not all(map(JOB.fullmatch, names - {LOCK})):
                 raise InputError(f"{partial} is in the way, and smapdask did not make it")
             (partial / MARK).write_text(
                 "smapdask is writing this folder, or was stopped. The same command resumes.\n"

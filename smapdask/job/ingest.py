@@ -41,7 +41,7 @@ def ingest(runner: Runner, volume: Volume) -> Volume:
     """
     if runner.holds_scan and not isinstance(volume.array, np.ndarray):
         runner = replace(runner, scratch=Scratch(), checkpoint=Checkpoint())
-    elif not _needs_copy(volume, runner.client is not None):
+    elif not _needs_copy(volume, runner.crew is not None):
         return volume
     block, chunk, _ = _plan(volume, runner.task_bytes)
     copy = runner.scratch.create(volume.shape, volume.channels, volume.dtype, chunk)

@@ -28,13 +28,15 @@ HELD_BYTES = 3 << 28  # a thread: about what its windows of 8-bit input may take
 
 @dataclass(frozen=True)
 class Plan:
-    """Attributes:
-    threads: In this process, or in the cluster.
-    task_bytes: What each may hold, beside `window_bytes` of waiting input.
-    holds_scan: Whether the scan is small enough to be read once, into memory.
-    memory_bytes: The most that this process will hold.
-    spare_bytes: What it may hold beyond that.
-    scratch_bytes: The most that temporary arrays will take.
+    """How a run spends its memory and scratch disk.
+
+    Attributes:
+        threads: In this process, or in the cluster.
+        task_bytes: What each may hold, beside `window_bytes` of waiting input.
+        holds_scan: Whether the scan is small enough to be read once, into memory.
+        memory_bytes: The most that this process will hold.
+        spare_bytes: What it may hold beyond that.
+        scratch_bytes: The most that temporary arrays will take.
     """
 
     threads: int

@@ -1,12 +1,14 @@
 """What a block function sees, and how it is run on one block."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from smapdask.geometry import UNSCALED, Box, Triple
+from smapdask.io.checksums import Checksums, recording
+from smapdask.runtime.grid import Grid
 from smapdask.volume import Volume
 
 
@@ -47,9 +49,28 @@ def copy_block(core: Box, source: Patch) -> tuple[list[np.ndarray], None]:
     return [source.values], None
 
 
+@dataclass
+class Done:
+    """Finished blocks: the files that each wrote, and the sum of their summaries."""
+
+    files: dict[Triple, Checksums] = field(default_factory=dict)
+    total: Any = None
+
+    def add(self, other: "Done") -> None:
+        """Blocks that were made a second time are counted once."""
+        if self.total is None:
+            self.total = other.total
+        elif not any(index in self.files for index in other.files):
+            self.total += other.total
+        self.files |= other.files
+
+
 @dataclass(frozen=True)
 class BlockJob:
+    """A block function, with what it reads and writes."""
+
     function: BlockFunction
+    grid: Grid
     reads: Sequence[Read]
     writes: Sequence[Write]
 
@@ -69,15 +90,16 @@ class BlockJob:
                 supplied.append(read)
         return replace(self, reads=own), supplied
 
-    def run(self, core: Box, supplied: Iterable[np.ndarray] = ()) -> Any:
-        patches, given = [], iter(supplied)
+    def run(self, index: Triple, supplied: Iterable[np.ndarray] = ()) -> Done:
+        core, patches, given = self.grid.core(index), [], iter(supplied)
         for read in self.reads:
             box, is_given = read.box_for(core), isinstance(read.volume.array, _Supplied)
             patches.append(Patch(next(given) if is_given else read.volume.read(box), box.start))
         outputs, summary = self.function(core, *patches)
-        for write, output in zip(self.writes, outputs, strict=True):
-            write.volume.write(core.shrunk(write.factors), output)
-        return summary
+        with recording() as files:
+            for write, output in zip(self.writes, outputs, strict=True):
+                write.volume.write(core.shrunk(write.factors), output)
+        return Done({index: files}, summary)
 
 
 class _Supplied(NamedTuple):

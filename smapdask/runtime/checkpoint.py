@@ -1,7 +1,8 @@
 """What a stopped run had finished.
 
 A job is a fixed sequence of steps. To resume, it is run again from the top: each finished step
-gives back its stored answer at once, and a pass skips the blocks that it has written.
+gives back its stored answer at once, and a pass skips the blocks that it has written. To mend, each
+pass also makes again those blocks whose files are not as it wrote them.
 """
 
 import dataclasses
@@ -9,38 +10,34 @@ import io
 import pickle
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
-from smapdask.errors import LostWork
-from smapdask.geometry import Triple
+from smapdask.errors import Damaged, LostWork
+from smapdask.io.checksums import Checksums, checksum_of, mismatches
 from smapdask.io.places import write_whole
+from smapdask.runtime.blocks import Done
 from smapdask.runtime.grid import Grid
 
 Value = TypeVar("Value")
 
-CHECKPOINT_VERSION = 1
 SAVE_SECONDS = 0.5
 MOST_SAVING_SHARE = 0.01  # of the time, on slow storage
 _PLAIN = {"ndarray", "dtype", "scalar", "_reconstruct", "_frombuffer", "Counter"}
 
 
 class Tally:
-    """The blocks of a pass that are written, and the sum of their summaries."""
+    """The finished blocks of a pass, which it saves now and then."""
 
-    def __init__(self, done: np.ndarray, total: Any, save: Callable[[Any], None]) -> None:
-        self.done, self.total = done, total
-        self._save, self._lock = save, threading.Lock()
+    def __init__(self, done: Done, save: Callable[[], None]) -> None:
+        self.done, self._save, self._lock = done, save, threading.Lock()
         self._due, self._is_saved = time.monotonic() + SAVE_SECONDS, True
 
-    def add(self, blocks: Sequence[Triple], summary: Any) -> None:
+    def add(self, blocks: Done) -> None:
         with self._lock:
-            self.total = added(self.total, summary)
-            self.done[*np.transpose(blocks)] = True
+            self.done.add(blocks)
             self._is_saved = False
         if time.monotonic() > self._due:
             self.save()
@@ -49,23 +46,26 @@ class Tally:
         with self._lock:
             started = time.monotonic()
             if not self._is_saved:
-                self._save((self.done, self.total))
+                self._save()
             pause = max(SAVE_SECONDS, (time.monotonic() - started) / MOST_SAVING_SHARE)
             self._due, self._is_saved = time.monotonic() + pause, True
 
 
-def added(total: Any, summary: Any) -> Any:
-    if total is None:
-        return summary
-    total += summary
-    return total
-
-
+@dataclasses.dataclass
 class Checkpoint:
-    """Without a `folder` it remembers nothing."""
+    """The stored answers of a job's steps. Without a `folder` it remembers nothing.
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self.folder, self.steps = folder, 0
+    Attributes:
+        result: The folder whose files' checksums are gathered in `written`.
+        inherited: Those of them that an earlier attempt wrote, until they are confirmed.
+    """
+
+    folder: Path | None = None
+    result: Path | None = None
+    is_mending: bool = False
+    steps: int = 0
+    written: Checksums = dataclasses.field(default_factory=dict)
+    inherited: set[str] = dataclasses.field(default_factory=set)
 
     def next_name(self) -> str:
         """The same on each run of a job."""
@@ -84,10 +84,10 @@ class Checkpoint:
     @contextmanager
     def tally(self, grid: Grid) -> Iterator[Tally]:
         name = self.next_name()
-        earlier, (done, total) = self._load(name) or (grid, (np.zeros(grid.counts, bool), None))
+        earlier, done = self._load(name) or (grid, Done())
         if earlier != grid:
             raise LostWork("the stopped run had other blocks")
-        tally = Tally(done, total, lambda state: self._save(name, (grid, state)))
+        tally, inherited = Tally(done, lambda: self._save(name, (grid, done))), self._kept(done)
         try:
             yield tally
         except BaseException:
@@ -95,22 +95,35 @@ class Checkpoint:
                 tally.save()
             raise
         tally.save()
+        self.written |= self._kept(done)
+        self.inherited |= set() if self.is_mending else inherited.keys()
+
+    def confirm(self) -> None:
+        """Check what a stopped run left of the result, before it is read or published."""
+        for path, fault in mismatches({path: self.written[path] for path in self.inherited}):
+            raise Damaged(f"{path} is {fault}")
+        self.inherited = set()
+
+    def _kept(self, done: Done) -> Checksums:
+        files, folder = done.files.values() if self.result else (), str(self.result)
+        return {path: each[path] for each in files for path in each if path.startswith(folder)}
 
     def _save(self, name: str, value: Any) -> None:
         if self.folder:
-            write_whole(self.folder / name, pickle.dumps(value, 5))
+            content = pickle.dumps(value, 5)
+            write_whole(self.folder / name, f"{checksum_of([content])}\n".encode(), content)
 
     def _load(self, name: str) -> Any:
         if self.folder is None:
             return None
         try:
-            stored = (self.folder / name).read_bytes()
+            checksum, _, content = (self.folder / name).read_bytes().partition(b"\n")
         except FileNotFoundError:
             return None
-        try:
-            return _RecordsOnly(io.BytesIO(stored)).load()
-        except Exception as error:
-            raise LostWork(f"step {name} of the checkpoint is damaged") from error
+        if checksum == checksum_of([content]).encode():
+            return _RecordsOnly(io.BytesIO(content)).load()
+        if not self.is_mending:
+            raise Damaged(f"step {name} of the checkpoint is damaged")
 
 
 class _RecordsOnly(pickle.Unpickler):
@@ -124,4 +137,4 @@ class _RecordsOnly(pickle.Unpickler):
             found = super().find_class(module, name)
             if dataclasses.is_dataclass(found) or hasattr(found, "_fields"):
                 return found
-        raise pickle.UnpicklingError(f"{module}.{name} is not a record")
+        raise LostWork(f"the checkpoint holds {module}.{name}, which is not a record")

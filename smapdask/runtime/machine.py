@@ -14,19 +14,21 @@ DEFAULT_SHARE = 0.8
 PLANNED_THREADS = "smapdask-planned-threads"
 
 
-def worker_threads(client: Any, requested: int | None) -> int:
-    """On a cluster that `connect` started, jobs that are still in the queue count too."""
-    if client:
-        return max(sum(client.nthreads().values()), client.get_metadata(PLANNED_THREADS, 1))
+def worker_threads(crew: Any, requested: int | None) -> int:
     from dask.system import CPU_COUNT
 
-    return requested or CPU_COUNT
+    return crew.threads() if crew else requested or CPU_COUNT
+
+
+def most_memory() -> int:
+    """What the machine has, and its cgroup and SLURM job allow. Dask does not know of the last."""
+    return min([psutil.virtual_memory().total, *_cgroup_limits(), *_slurm_limits()])
 
 
 def allowed_memory() -> int:
-    """Most of what the machine has free, and its cgroup and SLURM job allow."""
+    """Most of that, or of what is free."""
     free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
-    return int(DEFAULT_SHARE * min([free, *_cgroup_limits(), *_slurm_limits()]))
+    return int(DEFAULT_SHARE * min(free, most_memory()))
 
 
 def _cgroup_limits() -> Iterator[int]:

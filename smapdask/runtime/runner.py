@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from smapdask.geometry import Triple, triple
-from smapdask.runtime.blocks import BlockFunction, BlockJob, Read, Write
+from smapdask.io.checksums import mismatches
+from smapdask.runtime.blocks import BlockFunction, BlockJob, Done, Read, Write
 from smapdask.runtime.checkpoint import Checkpoint
 from smapdask.runtime.grid import Grid
 from smapdask.runtime.machine import worker_threads
@@ -30,19 +31,21 @@ MOST_TASK_BLOCKS = 64  # on a cluster: what a lost worker or a stopped run has t
 
 @dataclass(frozen=True)
 class Runner:
-    """Attributes:
-    workers: Threads, here or in the whole cluster.
-    edge: The user's longest block edge, or None.
-    client: The `distributed` client, or None for threads.
-    task_bytes: The most memory that one task may hold.
-    window_bytes: And the most input that may wait for it.
-    fewest_blocks: Small volumes are cut until they have this many; by default one a worker.
-    holds_scan: Whether there is room to read the whole scan into memory.
+    """Cuts volumes into blocks that fit, and runs passes over them.
+
+    Attributes:
+        workers: Threads, here or in the whole cluster.
+        edge: The user's longest block edge, or None.
+        crew: The workers of a cluster, or None for threads.
+        task_bytes: The most memory that one task may hold.
+        window_bytes: And the most input that may wait for it.
+        fewest_blocks: Small volumes are cut until they have this many; by default one a worker.
+        holds_scan: Whether there is room to read the whole scan into memory.
     """
 
     workers: int = 1
     edge: int | None = None
-    client: Any = None
+    crew: Any = None
     scratch: Scratch = field(default_factory=Scratch)
     progress: Progress = field(default_factory=Progress)
     task_bytes: int = 1 << 30
@@ -53,7 +56,7 @@ class Runner:
 
     def on_threads(self) -> "Runner":
         """For data that only this process can reach."""
-        return replace(self, client=None, workers=min(self.workers, worker_threads(None, None)))
+        return replace(self, crew=None, workers=min(self.workers, worker_threads(None, None)))
 
     def grid(
         self, shape: Triple, thinnest: int = 1, voxel_bytes: float = 4, voxels: int = BLOCK_VOXELS
@@ -91,38 +94,49 @@ class Runner:
         A pass without a description shows no progress of its own. `in_order` runs one block at a
         time in this process, x fastest, for a source that can only be read from start to end.
         """
-        job, progress = BlockJob(function, reads, writes), self.progress if description else None
-        with self.checkpoint.tally(grid) as tally:
-            remaining = len(grid) - int(tally.done.sum())
-            with (progress or Progress()).step(description or "", remaining) as advance:
+        job, checkpoint = BlockJob(function, grid, reads, writes), self.checkpoint
+        progress = self.progress if description else Progress()
+        with checkpoint.tally(grid) as tally:
+            damaged, missing = np.zeros(grid.counts, bool), np.ones(grid.counts, bool)
+            for index, files in tally.done.files.items():
+                missing[index] = False
+                damaged[index] = checkpoint.is_mending and any(mismatches(files))
+            # Scratch chunks carry their checksums. Those of the result are with the checkpoint.
+            are_scratch = (getattr(read.volume.array, "is_scratch", True) for read in reads)
+            if missing.any() and not all(are_scratch):
+                checkpoint.confirm()
+            with progress.step(description or "", int((damaged | missing).sum())) as advance:
 
-                def deliver(blocks: Sequence[Triple], summary: Any) -> None:
-                    tally.add(blocks, summary)
-                    for _ in blocks:
+                def deliver(done: Done) -> None:
+                    tally.add(done)
+                    for _ in done.files:
                         advance()
 
-                if in_order or (len(grid) == 1 and not self.client):
-                    for index in map(triple, np.argwhere(~tally.done)):
-                        deliver([index], job.run(grid.core(index)))
-                elif remaining:
-                    compute = self._on_cluster if self.client else self._on_threads
-                    compute(self._windows(job, grid, tally.done), deliver)
-        return tally.total
+                for wanted in filter(np.any, (damaged, missing)):
+                    if in_order or (len(grid) == 1 and not self.crew):
+                        for index in map(triple, np.argwhere(wanted)):
+                            deliver(job.run(index))
+                    else:
+                        compute = self._on_cluster if self.crew else self._on_threads
+                        compute(self._windows(job, wanted), deliver)
+        return tally.done.total
 
     def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
         """Small jobs that need no halo."""
-        if self.client:
-            return list(self.client.gather(self.client.map(function, items, pure=False)))
+        if self.crew:
+            client, resources = self.crew.client, self.crew.resources
+            return list(client.gather(client.map(function, items, pure=False, resources=resources)))
         with ThreadPoolExecutor(self.workers) as pool:
             return list(pool.map(function, items))
 
-    def _windows(self, job: BlockJob, grid: Grid, done: np.ndarray) -> Iterator[Window]:
+    def _windows(self, job: BlockJob, wanted: np.ndarray) -> Iterator[Window]:
         """One graph over a whole volume holds memory in proportion to it; a window does not."""
+        grid = job.grid
         block_bytes = grid.most_voxels(0) * sum(
             read.volume.voxel_bytes / math.prod(read.factors) for read in job.reads
         )
         blocks = max(int(self.window_bytes / (WINDOW_OVERHEAD * block_bytes)), 1)
-        if self.client and not job.reads_dask:
+        if self.crew and not job.reads_dask:
             # Small windows share out the work evenly, but decode more of their neighbours.
             has_rim = any(read.halo for read in job.reads)
             even = math.ceil(len(grid) / self.workers / (1 if has_rim else 4))
@@ -130,8 +144,8 @@ class Runner:
         else:
             blocks = min(blocks * self.workers, max(MOST_WINDOW_BLOCKS, 4 * self.workers))
         for box in grid.windows(blocks):
-            if wanted := [triple(box.start + at) for at in np.argwhere(~done[box.slices()])]:
-                yield Window(job, grid, box, wanted)
+            if indices := [triple(box.start + at) for at in np.argwhere(wanted[box.slices()])]:
+                yield Window(job, box, indices)
 
     def _on_threads(self, windows: Iterator[Window], deliver: Deliver) -> None:
         from dask.threaded import get
@@ -145,27 +159,22 @@ class Runner:
         """A worker runs a whole window: its 25 tasks a block would swamp the scheduler."""
         from distributed import as_completed
 
-        running: dict[Any, Sequence[Triple]] = {}
-        finished = as_completed(loop=self.client.loop)
-
-        def submit(window: Window) -> None:
-            if window.job.reads_dask:  # its own graph may hold data on the cluster
-                futures = self.client.get(*window.graph(None), sync=False)
-                running.update(zip(futures, ([index] for index in window.wanted), strict=True))
-            else:
-                futures = [self.client.submit(Window.total, window, pure=False)]
-                running[futures[0]] = window.wanted
-            finished.update(futures)
-
+        client, where = self.crew.client, {"resources": self.crew.resources}
+        running, finished = set[Any](), as_completed(loop=client.loop)
         try:
             while True:
                 # Asked anew each time, as workers join and leave.
-                room = 2 * worker_threads(self.client, None)
-                while len(running) < room and (window := next(windows, None)):
-                    submit(window)
+                while len(running) < 2 * self.crew.threads() and (window := next(windows, None)):
+                    if window.job.reads_dask:  # its own graph may hold data on the cluster
+                        new = client.get(*window.graph(None), sync=False, **where)
+                    else:
+                        new = [client.submit(Window.compute, window, pure=False, **where)]
+                    running.update(new)
+                    finished.update(new)
                 if not running:
                     return
-                for future in finished.next_batch():
-                    deliver(running.pop(future), future.result())
+                running.difference_update(batch := finished.next_batch())
+                for done in client.gather(batch):
+                    deliver(done)
         finally:
-            self.client.cancel(list(running))
+            client.cancel(list(running))

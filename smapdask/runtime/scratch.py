@@ -8,15 +8,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from smapdask.geometry import Triple
+from smapdask.io.chunk_files import ChunkFiles
+from smapdask.io.own_arrays import dividing_chunk
 from smapdask.io.places import remove
 from smapdask.volume import Volume
 
 
 @dataclass(frozen=True)
 class Scratch:
-    """Attributes:
-    folder: For Zarr arrays; None keeps everything in memory.
-    next_name: Gives a resumed run the arrays that the stopped one wrote.
+    """Makes temporary arrays.
+
+    Attributes:
+        folder: For their chunks; None keeps everything in memory.
+        next_name: Gives a resumed run the arrays that the stopped one wrote.
     """
 
     folder: Path | None = None
@@ -25,11 +29,9 @@ class Scratch:
     def create(self, shape: Triple, channels: int, dtype: DTypeLike, chunk: Triple) -> Volume:
         if self.folder is None:
             return Volume(np.empty((channels, *shape), dtype), "czyx")
-        from smapdask.io.own_arrays import dividing_chunk, own_array
-
         path, chunks = self.folder / self.next_name(), (channels, *dividing_chunk(chunk, shape))
         # Uncompressed, as noise and costs hardly shrink.
-        array = own_array(path, (channels, *shape), chunks, dtype)
+        array = ChunkFiles(path, (channels, *shape), chunks, np.dtype(dtype), is_scratch=True)
         return Volume(array, "czyx", sources=(path,))
 
     def release(self, volume: Volume) -> None:

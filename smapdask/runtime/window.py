@@ -1,6 +1,6 @@
 """The `map_overlap` graph of one window of blocks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,18 +10,15 @@ import numpy as np
 
 from smapdask.geometry import Box, Triple, triple
 from smapdask.runtime.allocator import worker_reusing_memory
-from smapdask.runtime.blocks import BlockJob, Read
-from smapdask.runtime.checkpoint import added
-from smapdask.runtime.grid import Grid
+from smapdask.runtime.blocks import BlockJob, Done, Read
 from smapdask.volume import Volume
 
-# Takes finished blocks, and the sum of their summaries.
-Deliver = Callable[[Sequence[Triple], Any], None]
+Deliver = Callable[[Done], None]
 
 
 @dataclass(frozen=True)
 class Window:
-    """It is read with a rim one halo thick, whose own blocks are never computed.
+    """Blocks that are read together, with a rim one halo thick that is never computed.
 
     Attributes:
         blocks: A box of the grid's blocks.
@@ -29,24 +26,23 @@ class Window:
     """
 
     job: BlockJob
-    grid: Grid
     blocks: Box
     wanted: list[Triple]
 
     def graph(self, deliver: Deliver | None) -> tuple[Any, list[Any]]:
-        """With a key for each wanted block. Its value is the summary, unless that is delivered."""
+        """With a key for each wanted block. Its value is a `Done`, unless that is delivered."""
         import dask.array as da
 
         (job, reads), (start, stop) = self.job.split(), self.blocks
         # Every input needs the same number of blocks, so all get a rim where one does.
         rim = int(any(read.halo for read in reads))
         before = [rim * (first > 0) for first in start]
-        after = [rim * (end < count) for end, count in zip(stop, self.grid.counts, strict=True)]
+        after = [rim * (end < count) for end, count in zip(stop, job.grid.counts, strict=True)]
         places = {(0, *(np.add(index, before) - start).tolist()): index for index in self.wanted}
         arrays = [self._array(read, before, after) for read in reads]
         is_cut = np.array(arrays[0].numblocks) > 1
         summaries = da.map_overlap(
-            _Task(_compute, job, self.grid, places, deliver),
+            _Task(_compute, job, places, deliver),
             *arrays,
             depth=[tuple((read.halo * is_cut).tolist()) for read in reads],
             boundary="none",
@@ -59,25 +55,20 @@ class Window:
         keys = [(summaries.name, *place) for place in places]
         return summaries.dask.cull(set(keys)), keys
 
-    def total(self) -> Any:
+    def compute(self) -> Done:
         """Compute it on this thread alone, as one task of a cluster."""
         from dask.local import get_sync
 
-        sums = [None]
-
-        def deliver(blocks: Sequence[Triple], summary: Any) -> None:
-            sums[0] = added(sums[0], summary)
-
         with worker_reusing_memory():
-            get_sync(*self.graph(deliver))
-        return sums[0]
+            get_sync(*self.graph((done := Done()).add))
+        return done
 
     def _array(self, read: Read, before: list[int], after: list[int]) -> Any:
         import dask.array as da
 
         volume, rim, cuts = read.volume, max(read.halo, 1), []
         for axis, (first, last, factor) in enumerate(zip(*self.blocks, read.factors, strict=True)):
-            inner = [-(-self.grid.cut(axis, i) // factor) for i in range(first, last + 1)]
+            inner = [-(-self.job.grid.cut(axis, i) // factor) for i in range(first, last + 1)]
             cuts.append([inner[0] - rim] * before[axis] + inner + [inner[-1] + rim] * after[axis])
         chunks = ((volume.channels,), *(tuple(np.diff(along).tolist()) for along in cuts))
         if volume.is_dask:
@@ -106,14 +97,13 @@ class _Task:
 
 def _compute(
     job: BlockJob,
-    grid: Grid,
     places: dict[tuple[int, ...], Triple],
     deliver: Deliver | None,
     block_id: tuple[int, ...],
     *values: np.ndarray,
 ) -> Any:
-    summary = job.run(grid.core(places[block_id]), values)
-    return deliver([places[block_id]], summary) if deliver else summary
+    done = job.run(places[block_id], values)
+    return deliver(done) if deliver else done
 
 
 def _read(volume: Volume, cuts: list[list[int]], block_id: tuple[int, ...]) -> np.ndarray:

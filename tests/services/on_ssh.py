@@ -22,6 +22,7 @@ def cluster_file(tmp_path):
     (tmp_path / "sshd").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nPidFile none\nStrictModes no\n"
         f"AuthorizedKeysFile {tmp_path}/user.pub\nAuthenticationMethods publickey\n"
+        f"SetEnv PYTHONPATH={ROOT}\n"
     )
     (tmp_path / "ssh").write_text(
         f"Host node1 node2\nPort {port}\nHost closed\nPort {free_port()}\nHost *\n"
