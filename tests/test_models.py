@@ -32,10 +32,10 @@ def test_fit_stays_a_function_when_its_folder_is_imported():
 
 
 def test_the_sample_is_read_once(monkeypatch):
-    image, reads, read = easy_scan((100, 160, 160))[0], [], sample._read_tiles
+    image, reads, read = easy_scan((100, 160, 160))[0], [], sample.read_tiles
     radius = np.hypot(*np.ogrid[-80:80, -80:80])
     image[:, radius > 64], image[:, radius > 79] = image[:, radius > 64] // 16 + 10, 0
-    monkeypatch.setattr(sample, "_read_tiles", lambda *given: reads.append(1) or read(*given))
+    monkeypatch.setattr(sample, "read_tiles", lambda *given: reads.append(1) or read(*given))
     assert smapdask.fit(image, 2, mask="cylinder").classes == 2
     assert len(reads) == 1
 

@@ -9,6 +9,7 @@ from smapdask.fit.calibrate import Calibrated, calibrate
 from smapdask.fit.count import Count, infer_count
 from smapdask.fit.first_model import first_model, start_thetas
 from smapdask.fit.prepare import Preparation
+from smapdask.fit.sample import EncodedSample
 from smapdask.fit.scribbles import locate_scribbles
 from smapdask.geometry import Box
 from smapdask.model import Model
@@ -40,6 +41,7 @@ class Learned(NamedTuple):
     mask: Volume | None
     corrections: Corrections
     notes: Notes
+    sample: EncodedSample
 
     def applied_to(self, scan: Scan) -> Scan:
         return replace(scan, corrections=self.corrections, mask=self.mask or scan.mask)
@@ -77,4 +79,6 @@ def learn(
             )
     outlined = model.outlined or OUTLINE in notes.findings
     model = replace(model, names=options.names or model.names, outlined=outlined)
-    return Learned(model, expectation, preparation.mask, preparation.scan.corrections, notes)
+    return Learned(
+        model, expectation, preparation.mask, preparation.scan.corrections, notes, sample
+    )

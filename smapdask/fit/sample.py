@@ -107,7 +107,7 @@ class Sample(Tiles):
         """This sample, unless the subject fills so little of it that its tiles must be sought."""
         sample, seen = self, self._valid_values(scan)
         if len(self.boxes) > 1 and (seen.shape[1] < TILES * TILE_VOXELS / 4 or _is_constant(seen)):
-            sample = _read_tiles(runner, scan, wanted, _occupied_tiles(runner, scan, seed))
+            sample = read_tiles(runner, scan, wanted, _occupied_tiles(runner, scan, seed))
             seen = sample._valid_values(scan)
         if not seen.size:
             cause = "the mask is empty, or all under it is" if scan.mask else "every voxel is"
@@ -152,9 +152,9 @@ def draw_sample(runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box] = (
     """The `wanted` tiles are among those drawn."""
     shape = scan.image.shape
     if math.prod(shape) <= TILES * TILE_VOXELS:
-        sample = _read_tiles(runner, scan, [Box.whole(shape)], [])
+        sample = read_tiles(runner, scan, [Box.whole(shape)], [])
     else:
-        sample = _read_tiles(runner, scan, wanted, _even_tiles(shape, seed))
+        sample = read_tiles(runner, scan, wanted, _even_tiles(shape, seed))
     return sample.topped_up(runner, scan, seed, wanted)
 
 
@@ -186,7 +186,7 @@ def _read_group(volumes: list[Volume], boxes: list[Box]) -> dict[Box, list[Patch
     }
 
 
-def _read_tiles(runner: Runner, scan: Scan, wanted: Sequence[Box], tiles: list[Triple]) -> Sample:
+def read_tiles(runner: Runner, scan: Scan, wanted: Sequence[Box], tiles: list[Triple]) -> Sample:
     finest = scan.image.level
     drawn = (tile_box(index, finest.shape) for index in tiles)
     boxes = sorted(list(dict.fromkeys([*wanted, *drawn]))[:TILES])
