@@ -76,7 +76,9 @@ def files_under(path: Path) -> Iterator[Stored]:
     """The file itself, or all files in a folder at any depth, by name relative to it."""
     if is_remote(path):
         remote: Any = path
-        for name, facts in sorted(remote.fs.find(remote.path, detail=True).items()):
+        # A file is asked for by name: a web server or a public bucket may list nothing.
+        alone = path.is_file() and {remote.path: remote.fs.info(remote.path)}
+        for name, facts in sorted((alone or remote.fs.find(remote.path, detail=True)).items()):
             modified = facts["LastModified"].timestamp() if "LastModified" in facts else 0.0
             inside = name.removeprefix(remote.path).lstrip("/")
             yield Stored(inside, facts["size"], modified, f"{facts.get('ETag')} {modified}")
