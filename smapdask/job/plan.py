@@ -14,6 +14,7 @@ from smapdask.scanner.scan import Scan
 
 LIBRARY_BYTES = 280_000_000  # Python with NumPy, numba, Dask and Zarr, and the summaries
 CLIENT_BYTES = 60_000_000
+SLICE_BYTES = 100  # for each number in a slice's row of profiles.csv, as Python holds it
 USUAL_CLASSES = 6  # when they are still to be counted
 HALO = 14
 LEAST_BLOCK_VOXELS = 64**3
@@ -67,7 +68,8 @@ def make_plan(
         block = Grid.of_cubes(shape, voxels, 2 * HALO).most_voxels(HALO)
         return max(math.ceil(block * work * factor), reading)
 
-    fixed = LIBRARY_BYTES + CLIENT_BYTES * bool(worker_bytes)
+    profiles = shape[0] * SLICE_BYTES * (classes + 3)
+    fixed = LIBRARY_BYTES + CLIENT_BYTES * bool(worker_bytes) + profiles
     calibration = footprint.calibration_total(scan, classes)
     least_share = int((task_bytes or need(LEAST_BLOCK_VOXELS, ROOMY)) / TASK_SHARE)
     _require(fixed + max(calibration, 0 if worker_bytes else least_share), allowed, options)

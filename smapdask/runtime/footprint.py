@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from smapdask.runtime.grid import thinness
+
 if TYPE_CHECKING:
     from smapdask.scanner.scan import Scan
 
@@ -53,7 +55,7 @@ def chain_bytes(channels: int, classes: int) -> int:
 def calibration_total(scan: "Scan", classes: int) -> int:
     """For the whole sample, however large the volume."""
     image = scan.image
-    sites = min(1.2 * math.prod(image.shape), SAMPLE_SITES)
+    sites = min(1.2 * math.prod(image.shape) * thinness(image.shape), SAMPLE_SITES)
     states = (11 * classes + 14 * image.channels) * (1 + 1 / min(image.shape[0], 32))
     fields = 6 * classes * (image.channels > 1)
     features = min(11e6 * classes, 90e6)

@@ -9,6 +9,12 @@ from functools import cached_property
 from smapdask.geometry import Box, Triple, compact_shape, shrunk, triple
 
 THINNEST_BLOCK = 24
+PADDED_PLANE = (4, 32)  # the kernels put a border around each plane, and fill rows to a vector
+
+
+def thinness(shape: Triple) -> float:
+    """How many voxels' memory each voxel takes. It is 1 unless the image is thin in y or x."""
+    return math.prod(map(max, shape[1:], PADDED_PLANE)) / math.prod(shape[1:])
 
 
 @dataclass(frozen=True)
@@ -28,8 +34,8 @@ class Grid:
         """Blocks of about `voxels`, whose edges are powers of two."""
         thinnest = max(thinnest, THINNEST_BLOCK)
         shortest = 1 << (thinnest - 1).bit_length()
-        block = triple(max(edge, shortest) for edge in compact_shape(shape, voxels))
-        return cls(shape, block, thinnest)
+        edges = compact_shape(shape, int(voxels / thinness(shape)))
+        return cls(shape, triple(max(edge, shortest) for edge in edges), thinnest)
 
     @cached_property
     def counts(self) -> Triple:
@@ -49,10 +55,10 @@ class Grid:
     def core(self, index: Triple) -> Box:
         return self.box(Box.at(index, (1, 1, 1)))
 
-    def most_voxels(self, halo: int) -> int:
-        """Of any block with its halo."""
+    def most_voxels(self, halo: int) -> float:
+        """Of any block with its halo and its padding."""
         last = self.core(triple(count - 1 for count in self.counts)).shape
-        return math.prod(
+        return thinness(self.shape) * math.prod(
             min(max(edge + 2 * halo, end + halo), size)
             for edge, end, size in zip(self.block, last, self.shape, strict=True)
         )
