@@ -156,11 +156,11 @@ def flip_a_bit(path):
 @pytest.mark.parametrize(
     ("output", "pattern"),
     [
-        ("out.zarr", "checkpoint/*"),
+        ("out.zarr", "checkpoint/2"),
         ("out.zarr", "scratch/*/c/0/*/*/*"),
-        ("out.zarr", "result/*/0/c/0/0/0"),
-        ("out.zarr", "result/*/1/c/0/0/0"),
-        ("out.tif", "scratch/labels/c/0/0/0"),
+        ("out.zarr", "result/*/0/c/0/0/*"),
+        ("out.zarr", "result/*/1/c/0/0/*"),
+        ("out.tif", "scratch/labels/c/0/0/*"),
     ],
 )
 def test_a_flipped_bit_is_found_and_its_part_made_again(scan, writes, capsys, output, pattern):
@@ -170,12 +170,13 @@ def test_a_flipped_bit_is_found_and_its_part_made_again(scan, writes, capsys, ou
     for path in Path().iterdir():
         remove(path)
     fail(writes, total - 3, *job)
-    flip_a_bit(max(Path().glob(f"*.partial/*/{pattern}"), key=os.path.getmtime))
+    for path in Path().glob(f"*.partial/*/{pattern}"):
+        flip_a_bit(path)
     assert main(["segment", *job]) == main(["verify", output]) == 0
     assert "keeping what is intact" in (said := capsys.readouterr().err)
     assert "from the beginning" not in said
     assert files_in(".") == expected
-    assert writes.count < total or pattern.startswith("checkpoint")
+    assert writes.count < total
 
 
 def test_another_build_starts_again(scan, writes, capsys, monkeypatch):

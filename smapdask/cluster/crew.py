@@ -41,9 +41,7 @@ class Crew:
             self._examine_newcomers()
         if not self.members:
             raise InputError(next(iter(self.problems.values())))
-        hosts: Counter[str] = Counter()
-        for host, threads, _, _ in self.members.values():
-            hosts[host] += threads
+        hosts = Counter(host for host, count, *_ in self.members.values() for _ in range(count))
         # Workers without a limit share their host's memory.
         self.thread_bytes = min(
             limit // threads if limit else allowed // hosts[host]

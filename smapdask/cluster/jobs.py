@@ -1,7 +1,7 @@
 """Workers on SSH hosts or in a batch queue. Dask starts and stops them; this adds what it lacks.
 
-`SSHCluster` takes no options for OpenSSH, and fails if one host is down. `adapt` neither notices a
-job that ends before it joins, nor replaces one that a time limit ends.
+`SSHCluster` takes no options for OpenSSH, and fails if one host is down. `adapt` does not notice
+a job that ends before it joins, and never gives up on jobs that keep ending.
 """
 
 import asyncio

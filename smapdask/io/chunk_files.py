@@ -28,6 +28,7 @@ class ChunkFiles(LazyArray):
     Attributes:
         codec: One of numcodecs, or None.
         is_scratch: Each file ends in its own checksum, which every read checks.
+        coarser: An array that gets every voxel that `factors` keep.
     """
 
     folder: Path
@@ -36,6 +37,8 @@ class ChunkFiles(LazyArray):
     dtype: np.dtype
     codec: Any = None
     is_scratch: bool = False
+    coarser: Any = None
+    factors: tuple[int, ...] = ()
 
     def read(self, box: Index) -> np.ndarray:
         values = np.empty(sizes_of(box), self.dtype)
@@ -69,6 +72,10 @@ class ChunkFiles(LazyArray):
         box = tuple(slice(*span.indices(n)[:2]) for span, n in zip(index, self.shape, strict=True))
         for path, checksum in self._for_chunks(store, box):
             record(path, checksum)
+        if self.coarser:
+            spans = zip(box, self.factors, strict=True)
+            coarse = tuple(slice(span.start // f, -(-span.stop // f)) for span, f in spans)
+            self.coarser[coarse] = values[tuple(slice(None, None, f) for f in self.factors)]
 
     def _for_chunks(self, function: Callable[[Path, Index, Index], Any], box: Index) -> Iterator:
         def call(parts: tuple[Any, ...]) -> Any:

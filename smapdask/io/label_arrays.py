@@ -1,10 +1,6 @@
 """The Zarr arrays of a result: a pyramid of labels, and the probabilities."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from smapdask.geometry import Level, Triple, shrunk
 from smapdask.io.own_arrays import dividing_chunk, own_array
@@ -37,29 +33,8 @@ def create_level(path: Path, shape: Triple, axes: str, block: Triple, classes: i
 
 
 def create_two_levels(folder: Path, level: Level, axes: str, block: Triple) -> Volume:
+    """The finest labels. A write also fills the next level, which spares reading them back."""
     fine = create_level(folder / "0", level.shape, axes, block)
     coarse = create_level(folder / "1", level.coarser().shape, axes, shrunk(block, level.factors))
-    return Volume(TwoLevels(fine.array, coarse.array, level.factors[-len(axes) :]), axes)
-
-
-@dataclass(frozen=True)
-class TwoLevels:
-    """The finest labels. A write also fills the next level, which spares reading them back."""
-
-    fine: Any
-    coarse: Any
-    factors: tuple[int, ...]
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("shape", "dtype", "chunks", "ndim", "is_scratch"):
-            return getattr(self.fine, name)
-        raise AttributeError(name)
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        return self.fine[index]
-
-    def __setitem__(self, index: tuple[slice, ...], labels: np.ndarray) -> None:
-        self.fine[index] = labels
-        spans = zip(index, self.factors, strict=True)
-        coarse = tuple(slice(span.start // f, -(-span.stop // f)) for span, f in spans)
-        self.coarse[coarse] = labels[tuple(slice(None, None, f) for f in self.factors)]
+    fine.array.coarser, fine.array.factors = coarse.array, level.factors[-len(axes) :]
+    return fine

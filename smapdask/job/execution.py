@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from smapdask.cluster.connection import connect
-from smapdask.cluster.crew import Crew, enlisted
+from smapdask.cluster.crew import enlisted
 from smapdask.cluster.worker_probe import installed
 from smapdask.config.options import MOST_CLASSES, Options
 from smapdask.errors import Damaged, InputError, LostWork, size_text
@@ -89,12 +89,10 @@ def perform(work: Work[Value], output: Path | None, progress: Progress) -> Value
     options = work.options
     scratch = resolved(place(options.scratch)) if options.scratch else None
     if not output:
-        with connect(options.scheduler, options.cluster, progress) as client:
-            return _without_output(work, client, scratch, progress)
+        return _without_output(work, scratch or Path(tempfile.gettempdir()), progress)
     check_destination(output, work.sources, options.overwrite, scratch)
     inputs = stamp(work.sources)
-    # Arrays that are not files cannot be known again.
-    are_files = all(volume.sources for volume in work.inputs)
+    are_files = all(volume.sources for volume in work.inputs)  # or they cannot be known again
     key = repr((inputs, work.identity, options.chunks, options.scratch)) if are_files else None
     with building(output, installed(), key, scratch, progress.note) as workspace:
         folders = workspace.checkpoint.parent, workspace.scratch.parent
@@ -102,7 +100,7 @@ def perform(work: Work[Value], output: Path | None, progress: Progress) -> Value
             connect(options.scheduler, options.cluster, progress) as client,
             enlisted(client, work.sources, folders, progress) as crew,
         ):
-            value = Execution(work, crew, progress).resuming(workspace)
+            value = _resuming(work, Runner(crew=crew, progress=progress), workspace)
         if stamp(work.sources) != inputs:
             workspace.clear()
             raise InputError("the input changed while it was read: run again when it is complete")
@@ -112,101 +110,77 @@ def perform(work: Work[Value], output: Path | None, progress: Progress) -> Value
     return value
 
 
-def _without_output(
-    work: Work[Value], client: object, scratch: Path | None, progress: Progress
-) -> Value:
-    if not client:
-        execution = Execution(work, None, progress)
-        plan = execution.plan()
-        if plan.scratch_bytes + work.kept_bytes <= plan.spare_bytes:
-            return work.run(execution.runner(plan, None, Checkpoint()), None)
-    # Dask arrays derived from the result can outlive it, so only exit is safe.
-    folder = temporary_folder(scratch or Path(tempfile.gettempdir()))
-    with ExitStack() as stack:
+def _without_output(work: Work[Value], scratch: Path, progress: Progress) -> Value:
+    runner, options = Runner(progress=progress), work.options
+    with connect(options.scheduler, options.cluster, progress) as client, ExitStack() as stack:
+        plan = None if client else _plan(work, runner)
+        if plan and plan.scratch_bytes + work.kept_bytes <= plan.spare_bytes:
+            return work.run(_planned(work, runner, plan, None), None)
+        # Dask arrays derived from the result can outlive it, so only exit is safe.
+        folder = temporary_folder(scratch)
         stack.callback(remove, folder / "scratch")
         crew = stack.enter_context(enlisted(client, work.sources, [folder], progress))
-        execution = Execution(work, crew, progress)
-        _check_space(plan := execution.plan(), folder)
-        runner = execution.runner(plan, folder / "scratch", Checkpoint())
-        return work.run(runner, _made(folder / "result"))
+        _check_space(plan := _plan(work, runner := replace(runner, crew=crew)), folder)
+        make_folder(folder / "result")
+        return work.run(_planned(work, runner, plan, folder / "scratch"), folder / "result")
 
 
-@dataclass(frozen=True)
-class Execution(Generic[Value]):
-    """A job with its workers."""
-
-    work: Work[Value]
-    crew: Crew | None
-    progress: Progress
-
-    def resuming(self, workspace: Workspace) -> Value:
-        try:
-            try:
-                return self._build(workspace)
-            except Damaged as error:
-                self.progress.note(f"Starting again, and keeping what is intact: {error}.")
-                return self._build(workspace, is_mending=True)
-        except LostWork as error:
-            self.progress.note(f"Starting again from the beginning: {error}.")
-            workspace.clear()
-        return self._build(workspace)
-
-    def _build(self, workspace: Workspace, is_mending: bool = False) -> Value:
-        plan = self.plan()
-        if not workspace.checkpoint.exists():
-            _check_space(plan, workspace.scratch)
-        checkpoint = Checkpoint(workspace.checkpoint, folder_of(workspace.output), is_mending)
-        # A resumed run keeps its blocks, whatever its workers are now.
-        own = plan.task_bytes, plan.threads, plan.holds_scan
-        task_bytes, fewest_blocks, holds_scan = first = checkpoint.remembered(lambda: own)
-        if first != own:
-            plan = self._plan_as_before(task_bytes, holds_scan)
-        runner = self.runner(plan, workspace.scratch, checkpoint)
-        _made(folder_of(workspace.output))
-        value = self.work.run(replace(runner, fewest_blocks=fewest_blocks), workspace.output)
-        checkpoint.confirm()
-        seal(workspace.output, checkpoint.written)
-        return value
-
-    def plan(self, task_bytes: int | None = None) -> Plan:
-        if self.crew:
-            return self.work.plan(self.crew.threads(), self.crew.thread_bytes, task_bytes)
-        return self.work.plan(worker_threads(None, self.work.options.workers), None, task_bytes)
-
-    def _plan_as_before(self, task_bytes: int, holds_scan: bool) -> Plan:
-        with suppress(InputError):
-            plan = self.plan(task_bytes)
-            if plan.holds_scan or not holds_scan:
-                return replace(plan, holds_scan=holds_scan)
-        raise LostWork("the stopped run's blocks do not fit in this much memory")
-
-    def runner(self, plan: Plan, scratch: Path | None, checkpoint: Checkpoint) -> Runner:
-        return Runner(
-            workers=plan.threads,
-            edge=self.work.options.chunks,
-            crew=self.crew,
-            scratch=Scratch(scratch, checkpoint.next_name),
-            progress=self.progress,
-            task_bytes=plan.task_bytes,
-            window_bytes=plan.window_bytes,
-            holds_scan=plan.holds_scan,
-            checkpoint=checkpoint,
-        )
-
-
-def _made(folder: Path) -> Path:
+def _resuming(work: Work[Value], runner: Runner, workspace: Workspace) -> Value:
     try:
-        make_folder(folder)
-    except OSError as error:
-        raise InputError(f"cannot write {folder}: {error.strerror}") from error
-    return folder
+        try:
+            return _build(work, runner, workspace)
+        except Damaged as error:
+            runner.progress.note(f"Starting again, and keeping what is intact: {error}.")
+            return _build(work, runner, workspace, is_mending=True)
+    except LostWork as error:
+        runner.progress.note(f"Starting again from the beginning: {error}.")
+        workspace.clear()
+    return _build(work, runner, workspace)
+
+
+def _build(work: Work[Value], runner: Runner, space: Workspace, is_mending: bool = False) -> Value:
+    plan, checkpoint = _plan(work, runner), Checkpoint(space.checkpoint, space.output, is_mending)
+    if not space.checkpoint.exists():
+        _check_space(plan, space.scratch)
+    # A resumed run keeps its blocks, whatever its workers are now.
+    if (first := checkpoint.remembered(lambda: plan)) != plan:
+        with suppress(InputError):
+            plan = _plan(work, runner, first.task_bytes)
+        if plan.task_bytes != first.task_bytes or first.holds_scan > plan.holds_scan:
+            raise LostWork("the stopped run's blocks do not fit in this much memory")
+        plan = replace(plan, holds_scan=first.holds_scan)
+    runner = replace(runner, checkpoint=checkpoint, fewest_blocks=first.threads)
+    make_folder(folder_of(space.output))
+    value = work.run(_planned(work, runner, plan, space.scratch), space.output)
+    checkpoint.confirm()
+    seal(space.output, checkpoint.written)
+    return value
+
+
+def _plan(work: Work[Value], runner: Runner, task_bytes: int | None = None) -> Plan:
+    threads = worker_threads(runner.crew, work.options.workers)
+    return work.plan(threads, runner.crew and runner.crew.thread_bytes, task_bytes)
+
+
+def _planned(work: Work[Value], runner: Runner, plan: Plan, scratch: Path | None) -> Runner:
+    return replace(
+        runner,
+        workers=plan.threads,
+        edge=work.options.chunks,
+        scratch=Scratch(scratch, runner.checkpoint.next_name),
+        task_bytes=plan.task_bytes,
+        window_bytes=plan.window_bytes,
+        holds_scan=plan.holds_scan,
+    )
 
 
 def _check_space(plan: Plan, scratch: Path) -> None:
-    if not is_remote(scratch):
-        free = shutil.disk_usage(_made(scratch)).free
-        if free < plan.scratch_bytes:
-            raise InputError(
-                f"this run needs {size_text(plan.scratch_bytes)} of scratch space, and only "
-                f"{size_text(free)} is free: name a larger disk with --scratch"
-            )
+    try:
+        make_folder(scratch)
+    except OSError as error:
+        raise InputError(f"cannot write {scratch}: {error.strerror}") from error
+    if not is_remote(scratch) and (free := shutil.disk_usage(scratch).free) < plan.scratch_bytes:
+        raise InputError(
+            f"this run needs {size_text(plan.scratch_bytes)} of scratch space, and only "
+            f"{size_text(free)} is free: name a larger disk with --scratch"
+        )

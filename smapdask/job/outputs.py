@@ -58,8 +58,8 @@ def store(runner: Runner, result: Result, path: Path) -> None:
 
 def _pyramid(runner: Runner, result: Result, folder: Path) -> None:
     """Write the levels beyond the two that labelling wrote, then the group."""
-    labels = result.volume
-    levels, fine = label_arrays.label_levels(labels.level), Volume(labels.array.coarse, labels.axes)
+    labels, levels = result.volume, label_arrays.label_levels(result.volume.level)
+    fine = Volume(labels.array.coarser, labels.axes)
     for index, (level, next_level) in enumerate(itertools.pairwise(levels[1:]), start=2):
         grid = runner.grid(level.shape)
         block = shrunk(grid.block, level.factors)

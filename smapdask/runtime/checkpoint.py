@@ -56,7 +56,7 @@ class Checkpoint:
     """The stored answers of a job's steps. Without a `folder` it remembers nothing.
 
     Attributes:
-        result: The folder whose files' checksums are gathered in `written`.
+        result: How the paths begin whose checksums are gathered in `written`.
         inherited: Those of them that an earlier attempt wrote, until they are confirmed.
     """
 
@@ -105,8 +105,8 @@ class Checkpoint:
         self.inherited = set()
 
     def _kept(self, done: Done) -> Checksums:
-        files, folder = done.files.values() if self.result else (), str(self.result)
-        return {path: each[path] for each in files for path in each if path.startswith(folder)}
+        files, start = done.files.values() if self.result else (), str(self.result)
+        return {path: each[path] for each in files for path in each if path.startswith(start)}
 
     def _save(self, name: str, value: Any) -> None:
         if self.folder:

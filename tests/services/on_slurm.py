@@ -108,6 +108,19 @@ def test_a_job_that_ends_in_mid_run_is_replaced(tmp_path):
     assert has_local_labels(output, scan)
 
 
+def test_dasks_adapt_would_wait_for_ever_on_a_job_that_cannot_start(tmp_path):
+    """Once this fails, `cluster.jobs.Jobs` can leave that to Dask."""
+    from dask_jobqueue import SLURMCluster
+
+    here = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {"cores": 1, "memory": "2GB", "log_directory": str(tmp_path), "python": "/no/python"}
+    with SLURMCluster(scheduler_options=here, **options) as cluster:
+        cluster.adapt(minimum_jobs=1, maximum_jobs=1, interval="100ms")
+        until(lambda: list(tmp_path.iterdir()) and not jobs())
+        time.sleep(3)
+        assert (len(cluster.requested), len(list(tmp_path.glob("*.err"))), jobs()) == (1, 1, [])
+
+
 def test_a_run_fails_once_no_job_can_start(tmp_path):
     prologue = {"job-script-prologue": [f"mkdir {tmp_path}/once || exit"]}
 
