@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from smapdask.geometry import Box, Triple, shrunk
+from smapdask.geometry import Box, Level, Triple, shrunk
 from smapdask.io import label_arrays, ome_labels
 from smapdask.io.formats import open_volume
 from smapdask.io.layout import PROBABILITIES, folder_of, is_label_file
@@ -50,24 +50,25 @@ def store(runner: Runner, result: Result, path: Path) -> None:
         with runner.progress.step(f"Writing {path.name}"):
             _export(result, path, runner.task_bytes)
     else:
-        _pyramid(replace(runner, edge=None), result, folder)
+        labels, levels = result.volume, label_arrays.label_levels(result.volume.level)
+        write_further_levels(runner, labels, labels.level, folder)
+        ome_labels.write_labels_group(folder, levels, labels, result.names)
     if chances := result.probability_volume:
         ome_labels.write_probabilities_group(folder / PROBABILITIES, chances, result.names)
     write_documents(result, folder)
 
 
-def _pyramid(runner: Runner, result: Result, folder: Path) -> None:
-    """Write the levels beyond the two that labelling wrote, then the group."""
-    labels, levels = result.volume, label_arrays.label_levels(result.volume.level)
-    fine = Volume(labels.array.coarser, labels.axes)
+def write_further_levels(runner: Runner, written: Volume, finest: Level, folder: Path) -> None:
+    """Those beyond the two of `create_two_levels`."""
+    runner, levels = replace(runner, edge=None), label_arrays.label_levels(finest)
+    fine = Volume(written.array.coarser, written.axes)
     for index, (level, next_level) in enumerate(itertools.pairwise(levels[1:]), start=2):
-        grid = runner.grid(level.shape)
+        grid, path = runner.grid(level.shape, voxel_bytes=4 * fine.voxel_bytes), folder / str(index)
         block = shrunk(grid.block, level.factors)
-        coarse = label_arrays.create_level(folder / str(index), next_level.shape, fine.axes, block)
+        coarse = label_arrays.create_level(path, next_level.shape, fine.axes, block, 0, fine.dtype)
         function, writes = partial(_every_second, level.factors), [Write(coarse, level.factors)]
         runner.map_blocks("Writing the pyramid", function, grid, [Read(fine)], writes)
         fine = coarse
-    ome_labels.write_labels_group(folder, levels, labels, result.names)
 
 
 def _every_second(factors: Triple, core: Box, labels: Patch) -> tuple[list[np.ndarray], None]:

@@ -1,6 +1,7 @@
 """Fits a run into its memory: how many threads, how large their blocks and their windows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from smapdask.config.options import Options
@@ -11,6 +12,7 @@ from smapdask.runtime.grid import Grid
 from smapdask.runtime.machine import allowed_memory
 from smapdask.runtime.runner import BLOCK_VOXELS, WINDOW_OVERHEAD
 from smapdask.scanner.scan import Scan
+from smapdask.volume import Volume
 
 LIBRARY_BYTES = 280_000_000  # Python with NumPy, numba, Dask and Zarr, and the summaries
 CLIENT_BYTES = 60_000_000
@@ -49,6 +51,25 @@ class Plan:
     scratch_bytes: int
 
 
+@dataclass(frozen=True)
+class Needs:
+    """What a job holds.
+
+    Attributes:
+        voxel_bytes: In a task, for each voxel of a block with its `halo`.
+        roomy: What may yet multiply that.
+        own_bytes: In this process, between the passes.
+        scratch_bytes: On disk, beside any copy of the `inputs`.
+    """
+
+    inputs: Sequence[Volume]
+    voxel_bytes: float
+    halo: int
+    roomy: float
+    own_bytes: int
+    scratch_bytes: int
+
+
 def make_plan(
     scan: Scan,
     options: Options,
@@ -56,23 +77,33 @@ def make_plan(
     worker_bytes: int | None = None,
     task_bytes: int | None = None,
 ) -> Plan:
-    """`worker_bytes` is a cluster's memory a thread. A resumed run gives its `task_bytes`."""
-    allowed, classes = int(options.memory or allowed_memory()), options.classes or USUAL_CLASSES
-    shape, waiting = scan.image.shape, footprint.input_bytes(scan)
+    """For segmenting."""
+    classes = options.classes or USUAL_CLASSES
     work = footprint.labelling_bytes(scan, classes, options.probabilities)
     if options.method == "rjmcmc":
         work += footprint.chain_bytes(scan.image.channels, classes)
-    reading = max(least_task_bytes(read.volume) for read in scan.reads())
+    profiles = scan.image.shape[0] * (classes + 3) * SLICE_BYTES
+    own = footprint.calibration_total(scan, classes) + profiles
+    scratch = _pyramid_bytes(scan, classes, options.method)
+    needs = Needs([read.volume for read in scan.reads()], work, HALO, ROOMY, own, scratch)
+    return plan_for(needs, options, threads, worker_bytes, task_bytes)
+
+
+def plan_for(
+    needs: Needs, options: Options, threads: int, worker_bytes: int | None, task_bytes: int | None
+) -> Plan:
+    """`worker_bytes` is a cluster's memory a thread. A resumed run gives its `task_bytes`."""
+    allowed, work = int(options.memory or allowed_memory()), needs.voxel_bytes
+    shape, waiting = needs.inputs[0].shape, sum(volume.voxel_bytes for volume in needs.inputs)
+    reading = max(map(least_task_bytes, needs.inputs))
 
     def need(voxels: int, factor: float = 1) -> int:
-        block = Grid.of_cubes(shape, voxels, 2 * HALO).most_voxels(HALO)
+        block = Grid.of_cubes(shape, voxels, 2 * needs.halo).most_voxels(needs.halo)
         return max(math.ceil(block * work * factor), reading)
 
-    profiles = shape[0] * SLICE_BYTES * (classes + 3)
-    fixed = LIBRARY_BYTES + CLIENT_BYTES * bool(worker_bytes) + profiles
-    calibration = footprint.calibration_total(scan, classes)
-    least_share = int((task_bytes or need(LEAST_BLOCK_VOXELS, ROOMY)) / TASK_SHARE)
-    _require(fixed + max(calibration, 0 if worker_bytes else least_share), allowed, options)
+    fixed = LIBRARY_BYTES + CLIENT_BYTES * bool(worker_bytes)
+    least_share = int((task_bytes or need(LEAST_BLOCK_VOXELS, needs.roomy)) / TASK_SHARE)
+    _require(fixed + max(needs.own_bytes, 0 if worker_bytes else least_share), allowed, options)
     if worker_bytes and WORKER_SHARE * worker_bytes < least_share:
         raise InputError(
             f"this run needs at least {size_text(least_share / WORKER_SHARE)} for each thread "
@@ -82,18 +113,18 @@ def make_plan(
         good_share = max(need(GOOD_BLOCK_VOXELS) / TASK_SHARE, least_share)
         threads = max(min(threads, int((allowed - fixed) / good_share)), 1)
     share = WORKER_SHARE * worker_bytes if worker_bytes else (allowed - fixed) / threads
-    wanted = max(need(max(BLOCK_VOXELS, (options.chunks or 0) ** 3), ROOMY), COPYING_BYTES)
+    wanted = max(need(max(BLOCK_VOXELS, (options.chunks or 0) ** 3), needs.roomy), COPYING_BYTES)
     task = task_bytes or min(int(TASK_SHARE * share), wanted)
     window = int(min(share - task, WINDOW_OVERHEAD * WINDOW_BLOCKS * BLOCK_VOXELS * waiting))
 
     size = math.prod(shape) * waiting
     passes = min(threads * (task + window), math.prod(shape) * 2 * work + size + threads * reading)
-    memory = fixed + max(calibration, 0 if worker_bytes else int(passes))
+    memory = fixed + max(needs.own_bytes, 0 if worker_bytes else int(passes))
     holds_scan = not worker_bytes and size <= min(threads * HELD_BYTES, allowed - memory)
     memory += size * holds_scan
-    scratch = _pyramid_bytes(scan, classes, options.method)
+    scratch = needs.scratch_bytes
     if not holds_scan:
-        scratch += sum(copied_bytes(read.volume, bool(worker_bytes)) for read in scan.reads())
+        scratch += sum(copied_bytes(volume, bool(worker_bytes)) for volume in needs.inputs)
     return Plan(threads, task, window, holds_scan, memory, allowed - memory, scratch)
 
 
