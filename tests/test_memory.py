@@ -20,6 +20,7 @@ from smapdask import InputError, segment
 from smapdask.cli.main import main
 from smapdask.config.options import Options
 from smapdask.config.read_options import ReadOptions
+from smapdask.geometry import compact_shape
 from smapdask.io.arrays import from_array
 from smapdask.job.plan import LIBRARY_BYTES, make_plan
 from smapdask.runtime import machine
@@ -43,15 +44,18 @@ entry()
         ("u1", (384, 512, 512), ["--classes", "2", "--workers", "6", "--chunks", "512"]),
         ("f8", (128, 256, 384), ["--classes", "3", "--probabilities"]),
         ("u2", (1, 4096, 4096), []),
+        ("u1", (2048, 1, 2048), ["--classes", "2"]),
+        ("u1", (1, 1, 2_560_000), ["--classes", "2"]),
+        ("u1", (128_000, 2, 1), ["--classes", "2"]),
     ],
 )
 def test_the_least_memory_that_is_accepted_is_enough(tmp_path, capsys, dtype, shape, options):
-    tile, _ = easy_scan((min(shape[0], 64), 128, 128), (60, 120, 180))
+    tile, _ = easy_scan(tuple(map(min, shape, (64, 128, 128))), (60, 120, 180))
     image = np.tile(tile, np.floor_divide(shape, tile.shape)).astype(dtype)
     if dtype == "f8":
         image[::7, ::11, ::13] = np.nan
     scan = str(tmp_path / "scan.zarr")
-    zarr.create_array(scan, data=image, chunks=(min(shape[0], 128), 128, 128), compressors=None)
+    zarr.create_array(scan, data=image, chunks=compact_shape(shape, 128**3), compressors=None)
     job = ["segment", scan, str(tmp_path / "out.zarr"), *options, "--memory"]
     assert main([*job, "100MB"]) == 2
     assert os.listdir(tmp_path) == ["scan.zarr"]

@@ -16,7 +16,7 @@ from smapdask.kernels.counter_random import uniforms
 from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch
 from smapdask.runtime.footprint import encoding_bytes
-from smapdask.runtime.grid import Grid
+from smapdask.runtime.grid import Grid, thinness
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.scan import Encoder, Scan
 from smapdask.smap.scales import deepest_pyramid
@@ -31,7 +31,7 @@ EVEN_STEPS = 1.2207440846057596 ** -np.arange(1.0, 4.0)
 
 @dataclass(frozen=True)
 class Tiles:
-    """Tiles side by side along y, with no data between them. A small volume is one tile.
+    """Tiles side by side along `axis`, with no data between them. A small volume is one tile.
 
     Attributes:
         boxes: Where the tiles are in the volume.
@@ -41,6 +41,10 @@ class Tiles:
     boxes: list[Box]
     places: list[Box]
     level: Level
+
+    @property
+    def axis(self) -> int:
+        return int(np.argmax(self.places[-1].start))
 
     def assembled(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
         whole = np.zeros((*tiles[0].shape[:-3], *self.level.shape), tiles[0].dtype)
@@ -53,7 +57,7 @@ class Tiles:
         """Coordinates (3, n) in the volume, for flat indices into the mosaic."""
         sites = np.array(np.unravel_index(flat, self.level.shape))
         starts = np.array([place.start for place in self.places])
-        tile = starts[:, 1].searchsorted(sites[1], "right") - 1
+        tile = starts[:, self.axis].searchsorted(sites[self.axis], "right") - 1
         return sites + (np.array([box.start for box in self.boxes]) - starts)[tile].T
 
 
@@ -106,7 +110,8 @@ class Sample(Tiles):
     def topped_up(self, runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box]) -> "Sample":
         """This sample, unless the subject fills so little of it that its tiles must be sought."""
         sample, seen = self, self._valid_values(scan)
-        if len(self.boxes) > 1 and (seen.shape[1] < TILES * TILE_VOXELS / 4 or _is_constant(seen)):
+        is_sparse = seen.shape[1] < TILES * TILE_VOXELS / thinness(scan.image.shape) / 4
+        if len(self.boxes) > 1 and (is_sparse or _is_constant(seen)):
             sample = read_tiles(runner, scan, wanted, _occupied_tiles(runner, scan, seed))
             seen = sample._valid_values(scan)
         if not seen.size:
@@ -140,7 +145,7 @@ class Sample(Tiles):
 
 
 def tile_shape(shape: Triple) -> Triple:
-    return compact_shape(shape, TILE_VOXELS)
+    return compact_shape(shape, int(TILE_VOXELS / thinness(shape)))
 
 
 def tile_box(index: Sequence[int] | np.ndarray, shape: Triple) -> Box:
@@ -151,7 +156,7 @@ def tile_box(index: Sequence[int] | np.ndarray, shape: Triple) -> Box:
 def draw_sample(runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box] = ()) -> Sample:
     """The `wanted` tiles are among those drawn."""
     shape = scan.image.shape
-    if math.prod(shape) <= TILES * TILE_VOXELS:
+    if math.prod(shape) * thinness(shape) <= TILES * TILE_VOXELS:
         sample = read_tiles(runner, scan, [Box.whole(shape)], [])
     else:
         sample = read_tiles(runner, scan, wanted, _even_tiles(shape, seed))
@@ -190,13 +195,15 @@ def read_tiles(runner: Runner, scan: Scan, wanted: Sequence[Box], tiles: list[Tr
     finest = scan.image.level
     drawn = (tile_box(index, finest.shape) for index in tiles)
     boxes = sorted(list(dict.fromkeys([*wanted, *drawn]))[:TILES])
+    sizes = np.max([box.shape for box in boxes], axis=0)
+    # Along a thin edge, the gaps would take more room than the tiles.
+    axis = max((1, 0, 2), key=lambda each: min(sizes[each], 32))
     # A gap of one coarsest site keeps the tiles apart at every scale.
     levels = finest.pyramid(deepest_pyramid(finest))[:-1]
-    gap = max(math.prod(level.factors[1] for level in levels), 8)
-    depth, height, width = np.max([box.shape for box in boxes], axis=0).tolist()
-    pitch = (math.ceil(height / gap) + 1) * gap
-    places = [Box.at((0, index * pitch, 0), box.shape) for index, box in enumerate(boxes)]
-    level = Level((depth, pitch * (len(boxes) - 1) + height, width), finest.spacing)
+    gap = max(math.prod(level.factors[axis] for level in levels), 8)
+    pitch = (math.ceil(sizes[axis] / gap) + 1) * gap * np.eye(3, dtype=int)[axis]
+    places = [Box.at(triple(index * pitch), box.shape) for index, box in enumerate(boxes)]
+    level = Level(triple(pitch * (len(boxes) - 1) + sizes), finest.spacing)
     by_chunk = defaultdict(list)
     for box in boxes:
         by_chunk[triple(np.floor_divide(box.start, scan.image.read_unit))].append(box)
