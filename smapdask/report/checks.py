@@ -30,6 +30,7 @@ def findings(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Left out, with label 0: {summary['excluded_voxels']:,} voxels")
         lines[0] += f" ({why})" if why else ""
     lines += [line.format(found[key]) for key, (line, _) in FLAWS.items() if found.get(key)]
+    lines += [sentence.removesuffix(".") for sentence in found.get("reading", ())]
     if summary["unfit"] >= LEAST_UNFIT_SHOWN:
         lines.append(f"Voxels that fit no class: {summary['unfit']:.2%}")
     return lines
