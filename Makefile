@@ -7,9 +7,12 @@ APT := $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install
 # A network of its own, with nothing in it but loopback.
 ISOLATED := $(SUDO) unshare --net sh -c \
 	'ip link set lo up && ip addr add 127.0.0.2/8 dev lo && exec "$$@"' sh
+NEWEST_PYTHON ?= 3.13
+LOWEST := --extra s3 --extra jobqueue --resolution lowest-direct --no-deps --only-binary :all:
 
 .PHONY: demo test lint browser bench package-check
 .PHONY: test-s3 test-slurm test-ssh test-tls test-schedules test-prefect test-kubernetes
+.PHONY: test-lowest test-newest
 
 demo: .venv/core.done
 	$(BIN)/smapdask demo
@@ -35,7 +38,8 @@ test-slurm: .venv/test.done
 	$(ISOLATED) $(BIN)/pytest -q tests/services/on_slurm.py
 
 test-ssh: .venv/test.done
-	test -x /usr/sbin/sshd || { $(APT) openssh-server openssh-client iproute2; }
+	test -x /usr/sbin/sshd && command -v faketime || \
+		{ $(APT) openssh-server openssh-client iproute2 faketime; }
 	$(ISOLATED) $(BIN)/pytest -q tests/services/on_ssh.py
 
 test-tls: .venv/test.done
@@ -50,6 +54,19 @@ test-prefect: .venv/prefect-apart.done
 
 test-kubernetes: .venv/kubernetes-apart.done
 	.venv/kubernetes/bin/pytest -q --noconftest tests/services/on_kubernetes.py
+
+# TESTS may name fewer tests for these two.
+test-lowest: .venv/uv.done
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip compile -q pyproject.toml $(LOWEST) -o .venv/lowest/versions.txt
+	$(BIN)/uv pip install -q -p .venv/lowest -c .venv/lowest/versions.txt -e '.[test]'
+	.venv/lowest/bin/pytest -q -n 2 --dist worksteal $(TESTS)
+
+# NEWEST_PYTHON may be a path. If there is no such Python, uv fetches it.
+test-newest: .venv/uv.done
+	$(BIN)/uv venv -q --clear --python $(NEWEST_PYTHON) .venv/newest
+	$(BIN)/uv pip install -q -p .venv/newest -e '.[test]'
+	.venv/newest/bin/pytest -q -n 2 --dist worksteal $(TESTS)
 
 bench: .venv/bench.done
 	test -x /usr/bin/time || { $(APT) time; }
@@ -77,6 +94,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv/kubernetes
 	.venv/kubernetes/bin/python -m pip install -q kubernetes-validate jsonschema pytest pyyaml
 	.venv/kubernetes/bin/python -m pip install -q --no-deps dask-kubernetes
+	touch $@
+
+.venv/uv.done: | $(BIN)/python
+	$(BIN)/python -m pip install -q uv
 	touch $@
 
 .venv/%.done: pyproject.toml | $(BIN)/python

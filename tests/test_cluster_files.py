@@ -3,12 +3,14 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
 import pytest
 import tifffile
 import zarr
+from cryptography import x509
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -77,6 +79,15 @@ def test_a_local_cluster_is_private_and_ends_with_the_run(tmp_path):
         assert keys.stat().st_mode & 0o077 == 0
     assert not keys.exists()
     assert not [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_a_local_cluster_keeps_to_its_slurm_job_and_admits_a_slow_clock(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "3000")
+    with connect(None, written(tmp_path, "local: {cores: 2, processes: 2}"), Progress()) as client:
+        limits = client.run(lambda dask_worker: dask_worker.memory_manager.memory_limit)
+        assert list(limits.values()) == [1500 << 20] * 2
+        made = x509.load_pem_x509_certificate(Path(client.security.tls_ca_file).read_bytes())
+        assert made.not_valid_before_utc < datetime.now(UTC) - timedelta(hours=14)
 
 
 def test_sigterm_stops_the_workers(tmp_path):

@@ -4,13 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
 
 from smapdask.cli.main import main
 from smapdask.io import destination
+from smapdask.io.places import holds
 
 from helpers import easy_scan, files_in
 
@@ -92,6 +93,13 @@ def test_an_output_that_could_not_be_put_in_place_is_refused(segment, capsys, wo
     assert segment(*words.split()) == 2
     assert cause in capsys.readouterr().err
     assert not os.listdir()
+
+
+def test_the_guard_reads_windows_paths():
+    scans = PureWindowsPath(r"D:\ct\scans")
+    assert holds(scans, scans / "a" / "out.zarr")
+    assert holds(scans, scans)
+    assert not holds(scans, PureWindowsPath(r"D:\ct\scans 2"))
 
 
 def test_a_mount_point_is_refused_and_a_folder_in_it_works(segment):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security
 from distributed.deploy.utils import nprocesses_nthreads
 
+from smapdask.cluster.certificate import write_certificate
 from smapdask.cluster.file import LOOPBACK, TLS_FILES, ClusterFile
 from smapdask.cluster.jobs import Jobs, job_cluster, replaced
 from smapdask.errors import InputError
@@ -61,10 +63,7 @@ def _encryption(file: ClusterFile, folder: Path) -> dict[str, Any]:
     """Whoever can reach a Dask port without TLS can run code, even another user on loopback."""
     settings: dict[str, Any] = {"require-encryption": True, "default-scheme": "tls"}
     if not dask.config.get("distributed.comm.tls.ca-file", None, file.dask):
-        made = Security.temporary()
-        (folder / "cert.pem").write_text(made.tls_ca_file)
-        (folder / "key.pem").touch(0o600)
-        (folder / "key.pem").write_text(made.tls_worker_key)
+        write_certificate(folder / "cert.pem", folder / "key.pem")
         for name in TLS_FILES:
             settings[f"tls.{name}"] = str(folder / ("key.pem" if ".key" in name else "cert.pem"))
     config: dict[str, Any] = {}
@@ -86,7 +85,7 @@ def _local_cluster(file: ClusterFile) -> Any:
     cluster = LocalCluster(
         n_workers=0,  # Ctrl-C within this call would leave them running
         threads_per_worker=max(cores // processes, 1),
-        memory_limit=file.values.get("memory", most_memory()) // processes,
+        memory_limit=min(file.values.get("memory", math.inf), most_memory()) // processes,
         local_directory=spill and os.path.expanduser(os.path.expandvars(spill)),
         host=LOOPBACK,
         security=Security(),

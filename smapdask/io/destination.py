@@ -12,7 +12,15 @@ import psutil
 from smapdask.errors import InputError
 from smapdask.io.checksums import LABEL_FILE, checksum_of, faults, listed
 from smapdask.io.layout import CHECKSUMS, GROUP, SUMMARY, folder_of, is_label_file
-from smapdask.io.places import UNFINISHED, concurrently, files_under, is_remote, remove, resolved
+from smapdask.io.places import (
+    UNFINISHED,
+    concurrently,
+    files_under,
+    holds,
+    is_remote,
+    remove,
+    resolved,
+)
 
 FOLDER_VIEWS = (".DS_Store", "Thumbs.db")  # what a file manager leaves wherever it has looked
 OTHER_FORMATS = (".gz", ".h5", ".hdf5", ".npy", ".npz", ".png", ".mrc", ".nrrd", ".mha", ".raw")
@@ -31,14 +39,14 @@ def check_destination(
     if not target.name:
         raise InputError(f"the output {output} needs a name, such as NAME.ome.zarr")
     folder = folder_of(target)
-    ours = tuple(f"{path.as_posix()}/" for path in (target, folder, partial_of(target)))
+    ours = target, folder, partial_of(target)
     for source in inputs:
-        if ours[0].startswith(theirs := f"{source.resolve().as_posix()}/"):
+        if holds(theirs := source.resolve(), target):
             raise InputError(f"the output {output} is the input {source}, or is inside it")
-        if theirs.startswith(ours):
+        if any(holds(own, theirs) for own in ours):
             raise InputError(f"the output {output} contains the input {source}")
     for what, path in (("the current folder", Path()), ("--scratch", scratch)):
-        if path and f"{resolved(path).as_posix()}/".startswith(ours):
+        if path and any(holds(own, resolved(path)) for own in ours):
             raise InputError(f"the output {output} is replaced whole, so it cannot hold {what}")
     # Unlike `ismount`, the system's table knows of a folder that is bound from the same disk.
     if {str(target), str(folder)} & {disk.mountpoint for disk in psutil.disk_partitions(all=True)}:

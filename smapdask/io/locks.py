@@ -1,15 +1,17 @@
 """Keeps two runs from one output. A killed run's lock does not block the next."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
-from smapdask.io.places import Stored, files_under, is_remote, remove
+from smapdask.io.places import is_remote, make_folder, remove, remove_if_empty
 
 LOCK = "lock"
+LEASES = "leases"
 BEAT_SECONDS = 2
 MISSED_BEATS = 5
 
@@ -38,30 +40,47 @@ def repeating(function: Callable[[], object], seconds: float) -> Iterator[None]:
 @contextmanager
 def locked(folder: Path) -> Iterator[Callable[[], None]]:
     """Yield a function that raises if the lock has been lost."""
-    if is_remote(folder):
-        with _lease(folder / LOCK) as confirm:
-            yield confirm
-        return
-    from filelock import FileLock, Timeout
+    with ExitStack() as stack:
+        if is_remote(folder) or not _flock(folder / LOCK, stack):
+            yield stack.enter_context(_lease(folder / LEASES))
+        else:
+            yield lambda: None
 
-    lock = FileLock(folder / LOCK, blocking=False)  # the system frees it when a run is killed
+
+def _flock(path: Path, stack: ExitStack) -> bool:
+    """Whether the system has such locks. It frees them at once when a run is killed."""
     try:
-        lock.acquire()
-    except Timeout as error:
-        raise Taken from error
-    try:
-        yield lambda: None
-    finally:
-        lock.release()
+        import fcntl
+    except ImportError:  # Windows
+        return False
+    with ExitStack() as opened:
+        file = opened.enter_context(path.open("ab"))
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise Taken from error
+        except OSError:  # ENOSYS under Lustre's noflock, ENOLCK on NFS, 524 on Cray's DVS
+            return False
+        if not os.fstat(file.fileno()).st_nlink:  # its holder removed it as it ended
+            raise Taken
+        stack.push(opened.pop_all())
+    return True
 
 
 @contextmanager
 def _lease(leases: Path) -> Iterator[Callable[[], None]]:
-    """Object stores have no locks. Each run keeps rewriting a file, and yields to any that does."""
+    """Each run keeps rewriting a file, and yields to any that does.
+
+    It goes by their content, as nodes' clocks differ and NFS caches a file's times.
+    """
     own = leases / uuid4().hex
 
-    def others() -> set[Stored]:
-        return {file for file in files_under(leases) if file.name != own.name}
+    def others() -> dict[str, bytes]:
+        found: dict[str, bytes] = {}
+        for file in leases.iterdir():
+            with suppress(FileNotFoundError):
+                found |= {} if file.name == own.name else {file.name: file.read_bytes()}
+        return found
 
     def beat() -> None:
         with suppress(OSError):
@@ -72,16 +91,18 @@ def _lease(leases: Path) -> Iterator[Callable[[], None]]:
         if not own.exists():
             raise Taken("this run stalled, and another took over its output")
 
+    make_folder(leases)
     own.write_text("")
     try:
         with repeating(beat, BEAT_SECONDS):
             before = others()
             for _ in range(MISSED_BEATS if before else 0):
                 time.sleep(BEAT_SECONDS)
-                if others() - before:
+                if others().items() - before.items():
                     raise Taken
-            for file in before:
-                remove(leases / file.name)
+            for name in before:
+                remove(leases / name)
             yield confirm
     finally:
         remove(own)
+        remove_if_empty(leases)

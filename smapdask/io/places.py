@@ -8,9 +8,10 @@ import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple, cast
 from uuid import uuid4
 
@@ -128,6 +129,17 @@ def remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
+
+
+def remove_if_empty(folder: Path) -> None:
+    if not is_remote(folder):  # where a folder is no more than its files
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def holds(outer: PurePath, inner: PurePath) -> bool:
+    """Whether `inner` is `outer` or lies in it. Both are resolved, and either may be remote."""
+    return f"{inner.as_posix()}/".startswith(f"{outer.as_posix()}/")
 
 
 def temporary_folder(parent: Path) -> Path:

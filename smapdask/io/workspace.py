@@ -4,15 +4,15 @@ import hashlib
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
 from smapdask.errors import InputError
 from smapdask.io.destination import PUBLISHING, partial_of
-from smapdask.io.locks import LOCK, Taken, locked
-from smapdask.io.places import is_remote, make_folder, place, remove, resolved, write_whole
+from smapdask.io.locks import LEASES, LOCK, Taken, locked
+from smapdask.io.places import make_folder, place, remove, remove_if_empty, resolved, write_whole
 
 MARK = "INCOMPLETE"
 ELSEWHERE = "scratch-folder"
@@ -72,9 +72,6 @@ def building(
                 _empty(partial, own_name)
                 for name in (PUBLISHING, ELSEWHERE, MARK, LOCK):
                     remove(partial / name)
-                with suppress(OSError):  # it stays if it holds anything of the user's
-                    if not is_remote(partial):
-                        partial.rmdir()
 
 
 def _digest(value: object) -> str:
@@ -99,9 +96,10 @@ def _claimed(partial: Path, output: Path) -> Iterator[Callable[[], None]]:
     with ExitStack() as stack:
         try:
             make_folder(partial)
+            stack.callback(remove_if_empty, partial)
             names = {entry.name for entry in partial.iterdir()} if partial.exists() else set()
             # Without the mark it may hold a chunk whose write outlived an interrupted run.
-            if MARK not in names and not all(map(JOB.fullmatch, names - {LOCK})):
+            if MARK not in names and not all(map(JOB.fullmatch, names - {LOCK, LEASES})):
                 raise InputError(f"{partial} is in the way, and smapdask did not make it")
             (partial / MARK).write_text(
                 "smapdask is writing this folder, or was stopped. The same command resumes.\n"

@@ -1,6 +1,7 @@
 """An sshd of the test's own on loopback, with its own keys."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -60,6 +61,16 @@ def test_two_hosts_give_the_local_labels_though_a_third_is_down(cluster_file, tm
     assert has_local_labels(output, scan)
     lines = (process.info["cmdline"] or () for process in psutil.process_iter(["cmdline"]))
     assert not [line for line in lines if any(str(tmp_path / "keys") in word for word in line)]
+
+
+def test_a_host_whose_clock_is_a_minute_behind_joins(cluster_file, tmp_path):
+    (tmp_path / "python").write_text(f'#!/bin/sh\nexec faketime -f -60s {sys.executable} "$@"')
+    (tmp_path / "python").chmod(0o755)
+    scan, output = write_scan(tmp_path / "a.tif"), tmp_path / "a.zarr"
+    file = cluster_file(python=str(tmp_path / "python"), hosts="node1")
+    done = command("segment", scan, output, "--classes", 2, "--cluster", file)
+    assert done.returncode == 0, done.stderr
+    assert has_local_labels(output, scan)
 
 
 def test_a_host_without_python_says_so(cluster_file, tmp_path):
