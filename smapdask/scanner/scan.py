@@ -31,19 +31,15 @@ class Corrections:
 
 
 class Block(NamedTuple):
-    """A box of a scan, ready to be labelled.
-
-    Attributes:
-        codes: (c, z, y, x); 0 in every channel where a voxel is not valid.
-        flaws: How many voxels of the core have each of FLAWS.
-        values: What the codes were made from, also where a voxel is not valid.
+    """Attributes:
+    codes: (c, z, y, x); 0 in every channel where a voxel is not valid.
+    flaws: How many voxels of the core have each of FLAWS.
     """
 
     codes: np.ndarray
     origin: Triple
     scribbles: np.ndarray | None = None
     flaws: np.ndarray = np.zeros(len(FLAWS), int)
-    values: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -90,7 +86,7 @@ class Encoder:
             np.count_nonzero(flawed[name][inner]) if core and name in flawed else 0
             for name in FLAWS
         ]
-        return Block(codes, box.start, scribbles, np.array(counts), values[:, *crop])
+        return Block(codes, box.start, scribbles, np.array(counts))
 
     def cleaned(
         self, *patches: Patch
