@@ -38,9 +38,13 @@ class Volume:
         unit: An OME-Zarr unit of length such as "micrometer", or None.
         sources: Every file or folder that it reads; none for an array in memory.
         origin: Where the centre of the first voxel is, (z, y, x) in the unit of `spacing`.
+            With `affines` it is towards superior, posterior and left, as ITK gives it.
         affines: NIfTI's sform and qform, if the file says how it lies in a scanner.
+        offset: The voxel of the file at which a crop starts.
         data_bar: How many rows at the bottom are an instrument's caption, not the sample.
-        notes: Sentences about the file, for whoever reads the results.
+        notes: Sentences on what should make a reader doubt the results. They become warnings.
+        findings: Sentences on what was found in the file and dealt with.
+        viewers_ignore_unit: Whether ITK takes the file's lengths for millimetres, whatever `unit`.
     """
 
     array: Any
@@ -52,6 +56,9 @@ class Volume:
     affines: tuple[Affine, ...] = ()
     data_bar: int = 0
     notes: tuple[str, ...] = ()
+    findings: tuple[str, ...] = ()
+    viewers_ignore_unit: bool = False
+    offset: Triple = (0, 0, 0)
 
     @cached_property
     def shape(self) -> Triple:

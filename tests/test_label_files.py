@@ -72,7 +72,7 @@ def test_nifti_gets_the_voxel_size_in_a_unit_that_it_has(tmp_path, unit, written
     image = nibabel.load(tmp_path / "a.nii")
     assert image.header.get_xyzt_units()[0] == written
     assert image.header.get_zooms() == pytest.approx(np.multiply((8, 10, 50), factor))
-    assert image.affine[:3, 3] == pytest.approx(np.multiply((0, 30, 100), factor))
+    assert image.affine[:3, 3] == pytest.approx(np.multiply((0, -30, 100), factor))
 
 
 def test_an_edge_too_long_for_nifti_1(tmp_path):

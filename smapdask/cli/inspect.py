@@ -29,6 +29,7 @@ def main(input: str, json: bool, mask: str | None, scribbles: str | None, **give
         "scratch_bytes": plan.scratch_bytes,
         "workers": plan.threads,
         "notes": volume.notes,
+        "findings": volume.findings,
     }
     print(dumps(facts) if json else _text(facts))
 
@@ -44,4 +45,5 @@ def _text(facts: dict[str, Any]) -> str:
         "Memory": f"at most {size_text(facts['memory_bytes'])}, with --workers {facts['workers']}",
         "Scratch disk": f"about {size_text(facts['scratch_bytes'])}",
     }
-    return "\n".join([*(f"{name:17}{value}" for name, value in rows.items()), *facts["notes"]])
+    table = (f"{name:17}{value}" for name, value in rows.items())
+    return "\n".join([*table, *facts["findings"], *facts["notes"]])

@@ -2,21 +2,45 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
+from smapdask.io.units import measured, ruler_of
 from smapdask.volume import Volume
 
 AXIS_NAMES = {"z": "z", "y": "y", "x": "x", "c": "c", "channel": "c", "t": "t", "time": "t"}
 
 
 def from_array(array: Any, options: ReadOptions) -> Volume:
+    if hasattr(array, "dims") and hasattr(array, "data"):
+        return _from_xarray(array, options)
     names = getattr(getattr(array, "metadata", None), "dimension_names", None)
-    if hasattr(array, "dims") and hasattr(array, "data"):  # xarray
-        array, names = array.data, array.dims
+    return _from_plain(array, names, options)
+
+
+def _from_xarray(labelled: Any, options: ReadOptions) -> Volume:
+    """Its coordinates give the voxel size, in the unit that their attributes name."""
+    volume = _from_plain(labelled.data, labelled.dims, options)
+    coordinates, rulers = getattr(labelled, "coords", {}), {}
+    for axis, name in zip(volume.axes, labelled.dims, strict=True):
+        if axis not in "zyx" or name not in coordinates:
+            continue
+        along = coordinates[name]
+        if along.dtype.kind not in "uif" or along.size < 2:
+            continue
+        unit = along.attrs.get("units", along.attrs.get("unit"))
+        if not (ruler := ruler_of(along.values, unit, along.size)):
+            note = f"The coordinates along {name} are uneven, so all voxels count alike."
+            return replace(volume, notes=(note,))
+        rulers[axis] = ruler
+    return measured(volume, rulers, options)
+
+
+def _from_plain(array: Any, names: Sequence[Any] | None, options: ReadOptions) -> Volume:
     if not hasattr(array, "shape") or not hasattr(array, "dtype"):
         raise InputError(f"the image must be a path or an array, not {type(array).__name__}")
     if isinstance(array, np.ma.MaskedArray):

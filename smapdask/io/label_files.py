@@ -12,6 +12,7 @@ import numpy as np
 
 from smapdask.geometry import Box, triple
 from smapdask.io.ome_labels import class_colour
+from smapdask.io.readers.anatomy import SIGNS
 from smapdask.io.units import METERS, ratio
 from smapdask.volume import Affine, Volume
 
@@ -104,14 +105,18 @@ def _start_nifti(file: IO[bytes], labels: Volume, classes: int) -> int:
     header.set_intent("label")
     header["cal_max"] = classes
     scale = 1.0
-    if unit := labels.unit:
+    if labels.viewers_ignore_unit and labels.unit not in (None, "millimeter"):
+        # ITK would convert the labels' lengths but not the image's, and draw them apart.
+        header["descrip"] = f"lengths in {labels.unit}"
+    elif unit := labels.unit:
         if unit not in NIFTI_UNITS:
             unit = "micrometer" if METERS[unit] < 1e-6 else "millimeter"
-        scale = ratio(labels.unit, unit)
+        scale = ratio(labels.unit or unit, unit)
         header.set_xyzt_units(NIFTI_UNITS[unit])
     upright = np.diag([*labels.level.spacing[::-1], 1])
     upright[:3, 3] = labels.origin[::-1]
-    sform, qform = labels.affines or [Affine(upright)] * 2
+    # ITK lays an image without directions towards left, posterior and superior.
+    sform, qform = labels.affines or [Affine(np.diag([*SIGNS["lps"], 1]) @ upright)] * 2
     rescale = np.diag([scale, scale, scale, 1])
     header.set_sform(rescale @ sform.matrix, sform.space)
     header.set_qform(rescale @ qform.matrix, qform.space)

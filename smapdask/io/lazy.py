@@ -10,10 +10,12 @@ ZARR_CONCURRENCY = 10  # chunks that Zarr has in flight in one call
 
 
 class LazyArray(ABC):
-    """Attributes:
-    chunks: The smallest pieces that it can decode.
-    read_once: Reading costs too much to repeat in every pass, whatever the chunks.
-    in_order: It is one compressed stream, which is quick only from start to end.
+    """An array that reads a box from storage when it is sliced.
+
+    Attributes:
+        chunks: The smallest pieces that it can decode.
+        read_once: Reading costs too much to repeat in every pass, whatever the chunks.
+        in_order: It is one compressed stream, which is quick only from start to end.
     """
 
     shape: tuple[int, ...]

@@ -43,7 +43,8 @@ def at_time(volume: Volume, time: int | str | None, name: str) -> Volume:
     if time is None and times > 1:
         otherwise = f", or pass --time {TIME_AS_SLICES} if they are slices" if is_flat else ""
         raise InputError(
-            f"{name} has {times} time points, 0 to {times - 1}: choose one with --time{otherwise}"
+            f"{name} has {times} time points, 0 to {times - 1}: choose one with --time N, "
+            f"or all with --time all{otherwise}"
         )
     return _one(volume, "t", time, "time point", name) if isinstance(time, int) else volume
 
@@ -83,6 +84,7 @@ def cropped(volume: Volume, box: Box) -> Volume:
         part_of(volume, dict(zip("zyx", map(range, *box), strict=True))),
         origin=spacing_of(volume.origin + np.multiply(box.start, volume.level.spacing)),
         affines=tuple(affines),
+        offset=triple(np.add(volume.offset, box.start)),
         data_bar=min(max(volume.data_bar - (volume.shape[1] - box.stop[1]), 0), box.shape[1]),
     )
 
@@ -101,7 +103,7 @@ def calibrated(volume: Volume, options: ReadOptions) -> Volume:
         volume = replace(
             volume,
             spacing=spacing_of(steps),
-            origin=spacing_of(volume.origin * stretch),
+            origin=volume.origin if volume.affines else spacing_of(volume.origin * stretch),
             affines=tuple(Affine(matrix @ scale, space) for matrix, space in volume.affines),
         )
     if options.unit is None:

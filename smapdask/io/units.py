@@ -57,6 +57,15 @@ def spacing_of(lengths: Iterable[Any]) -> Spacing:
     return z, y, x
 
 
+def ruler_of(positions: np.ndarray, unit: object, size: int) -> Ruler | None:
+    """From evenly spaced lengths: the centres of `size` voxels, or their edges."""
+    positions = positions.astype(float)
+    step = (positions[-1] - positions[0]) / (len(positions) - 1)
+    if not np.allclose(np.diff(positions), step, rtol=0.01, atol=0):
+        return None
+    return Ruler(np.float32(step), unit, positions[0] + (len(positions) - size) * step / 2)
+
+
 def measured(volume: Volume, rulers: Mapping[str, Ruler], options: ReadOptions) -> Volume:
     """With the voxel size and origin of `rulers`, in the unit of x.
 

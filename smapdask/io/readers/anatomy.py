@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from smapdask.io.units import LONGEST
+from smapdask.io.units import LONGEST, spacing_of
 from smapdask.volume import Affine, Volume
 
 # From each space to right, anterior, superior.
@@ -29,4 +29,12 @@ def in_scanner(
     matrix[: len(columns), 3] = start[: len(columns)]
     if not (volume.spacing and (np.abs(matrix) < LONGEST).all() and np.linalg.det(matrix)):
         return volume
-    return replace(volume, affines=(Affine(np.diag([*signs, 1]) @ matrix),) * 2)
+    return with_affines(volume, (Affine(np.diag([*signs, 1]) @ matrix),) * 2)
+
+
+def with_affines(volume: Volume, affines: tuple[Affine, ...]) -> Volume:
+    """Also with their origin, for the formats that can hold no more."""
+    volume = replace(volume, affines=affines)
+    if volume.affine is None or not any(each.space for each in affines):
+        return volume
+    return replace(volume, origin=spacing_of((volume.affine[:3, 3] * SIGNS["lps"] + 0)[::-1]))

@@ -34,7 +34,8 @@ def open_path(path: Path, options: ReadOptions) -> Volume:
             step = tidy(np.float32(tidy(header.cella[axis][()]) / intervals))
             start = header.origin[axis][()] if any(header.origin.item()) else int(first) * step
             rulers[axis] = Ruler(step, "angstrom", start)
-    return measured(Volume(array, "".join(["t", *order][-len(shape) :])), rulers, options)
+    axes = "".join(["t", *order][-len(shape) :])
+    return measured(Volume(array, axes, viewers_ignore_unit=True), rulers, options)
 
 
 def _header(path: Path, head: bytes) -> Any:

@@ -4,6 +4,7 @@ The voxels stay in the file's order: its i, j and k are x, y and z.
 """
 
 import logging
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,14 @@ import numpy as np
 
 from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
+from smapdask.io.readers.anatomy import with_affines
 from smapdask.io.readers.contiguous import Contiguous, head_of
 from smapdask.io.readers.files import named_file
 from smapdask.io.units import Ruler, measured
 from smapdask.volume import Affine, Volume
 
 UNITS = {1: "meter", 2: "millimeter", 3: "micrometer"}
+DESCRIBED_UNIT = re.compile(rb"lengths in ([a-z]+)")  # as in the labels of an MRC or NRRD file
 _QUIET = logging.Logger(__name__, logging.CRITICAL + 1)  # nibabel logs what it also raises
 
 
@@ -67,5 +70,8 @@ def _placed(volume: Volume, header: Any, options: ReadOptions) -> Volume:
     elif not np.allclose(lengths, steps, rtol=1e-3, atol=0):
         steps = lengths.astype(np.float32)  # viewers go by the affine
     unit = UNITS.get(int(header["xyzt_units"]) & 7)
+    described = not unit and DESCRIBED_UNIT.fullmatch(header["descrip"].item())
+    unit = described[1].decode() if described else unit
     rulers = {axis: Ruler(step, unit) for axis, step in zip("xyz", steps, strict=True)}
-    return measured(replace(volume, affines=tuple(affines)), rulers, options)
+    volume = replace(measured(volume, rulers, options), viewers_ignore_unit=bool(described))
+    return with_affines(volume, tuple(affines))

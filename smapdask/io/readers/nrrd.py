@@ -46,7 +46,7 @@ def open_path(path: Path, options: ReadOptions) -> Volume:
             if each.replace(b" ", b"").startswith(b"datafile:")
         )
         data, start = named_file(path, line.split(b":", 1)[1].strip().decode()), 0
-    volume = Volume(_voxels(data, start, header), "")
+    volume = Volume(_voxels(data, start, header), "", viewers_ignore_unit=True)
     return with_sources(_placed(volume, header, options), path, [data])
 
 

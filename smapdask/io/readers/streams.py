@@ -47,7 +47,7 @@ class Cursor:
 
 @dataclass
 class Stream:
-    """It keeps the decoder's state where recent reads ended, and at marks along the way.
+    """A compressed stream, with its decoder's state where recent reads ended and at marks.
 
     Attributes:
         start: Where the compressed bytes begin in the file.
