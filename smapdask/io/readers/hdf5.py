@@ -7,20 +7,24 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from smapdask.config.read_options import ReadOptions
+from smapdask.config.read_options import TIME_AS_SLICES, ReadOptions
 from smapdask.errors import InputError
 from smapdask.io.lazy import LazyArray
 from smapdask.io.places import is_remote
 from smapdask.io.readers.contiguous import Contiguous
-from smapdask.io.readers.files import choose_from, named_file, with_sources
+from smapdask.io.readers.files import choose_from, with_sources
 from smapdask.io.readers.hdf5_axes import described, text
 from smapdask.io.readers.hdf5_links import Files, open_hdf5
+from smapdask.io.readers.hdf5_sources import files_behind
+from smapdask.io.selection import crop_box, size_along
 from smapdask.volume import Volume
 
 MOST_NESTING = 8
 
 
 class Dataset(LazyArray):
+    """A dataset that only HDF5's own library can decode."""
+
     def __init__(self, path: Path, dataset: h5py.Dataset) -> None:
         self.path, self.name = path, dataset.name
         self.shape, self.dtype = dataset.shape, dataset.dtype.newbyteorder("=")
@@ -34,12 +38,15 @@ class Dataset(LazyArray):
         return 3 * math.prod(self.chunks) * self.dtype.itemsize
 
     def read(self, box: tuple[slice, ...]) -> np.ndarray:
-        with open_hdf5(self.path) as file:
+        def values_in(file: h5py.File) -> np.ndarray:
             # External storage is beside the file, not in the current folder as HDF5 assumes.
             access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
             access.set_efile_prefix(b"${ORIGIN}")
             dataset = h5py.Dataset(h5py.h5d.open(file.id, self.name.encode(), access))
             return dataset.astype(self.dtype)[box]
+
+        with open_hdf5(self.path, values_in) as values:
+            return values
 
 
 def open_path(path: Path, options: ReadOptions) -> Volume:
@@ -51,14 +58,28 @@ def open_path(path: Path, options: ReadOptions) -> Volume:
             home, dataset = files.find(path, name)
         if not _is_image(dataset):
             raise choose_from(path, _listed(_images(files, path)), name)
+        if 0 in dataset.shape and dataset.is_virtual:
+            raise InputError(f"{dataset.name} in {home} is empty: none of its sources was found")
         array = _voxels(home, dataset)
-        volume = described(
-            array, dataset, lambda near: files.find(path, f"{name}/{near}")[1], options
-        )
+        volume = described(array, dataset, lambda near: files.get(path, f"{name}/{near}"), options)
         if dataset.chunks and dataset.id.get_space_status() != h5py.h5d.SPACE_STATUS_ALLOCATED:
             note = f"Parts of {dataset.name} were never written, and read as {dataset.fillvalue}."
             volume = replace(volume, notes=(*volume.notes, note))
-        return with_sources(volume, path, [home, *_files_behind(home, dataset)])
+        passed = (f"A link was passed over: {fault}." for fault in files.dangling[:1])
+        volume = replace(volume, findings=tuple(passed))
+        wanted = _wanted(volume, options)
+        return with_sources(volume, path, [home, *files_behind(home, dataset, wanted)])
+
+
+def _wanted(volume: Volume, options: ReadOptions) -> list[slice]:
+    """The part of the dataset that will be read, or more."""
+    spans = [slice(0, size) for size in volume.array.shape]
+    if options.time != TIME_AS_SLICES:
+        chosen = dict(zip("zyx", crop_box(volume, options.crop).slices(), strict=True))
+        if isinstance(options.time, int) and options.time < size_along(volume, "t"):
+            chosen["t"] = slice(options.time, options.time + 1)
+        spans = list(map(chosen.get, volume.axes, spans))
+    return spans
 
 
 def _is_image(node: object) -> bool:
@@ -94,6 +115,8 @@ def _images(files: Files, path: Path) -> dict[str, tuple[int, ...]]:
     """The shapes of the volumes, or else of the planes."""
     found = {name: node.shape for name, node in files.walk(path) if _is_image(node)}
     volumes = {name: shape for name, shape in found.items() if sum(n > 1 for n in shape) > 2}
+    if files.dangling and not volumes:  # the volume is likely what is lost
+        raise files.dangling[0]
     return volumes or found
 
 
@@ -106,27 +129,3 @@ def _only_image(files: Files, path: Path) -> str:
     if len(images := _images(files, path)) != 1:
         raise choose_from(path, _listed(images))
     return min(images)
-
-
-def _files_behind(home: Path, dataset: h5py.Dataset, depth: int = 0) -> list[Path]:
-    """Of external or virtual storage. HDF5 would read a missing part as zeros."""
-    if not (dataset.external or dataset.is_virtual):
-        return []
-    if is_remote(home) or depth > MOST_NESTING:
-        raise InputError(f"{dataset.name} in {home} is spread over files that are not local")
-    found, missing = [], dataset.nbytes
-    for name, offset, size in dataset.external or ():
-        found.append(named_file(home, name))
-        if found[-1].stat().st_size < offset + min(size, missing):
-            raise InputError(f"{found[-1]} is truncated: {home} needs more of it")
-        missing -= min(size, missing)
-    layout = dataset.id.get_create_plist()
-    for index in range(layout.get_virtual_count() if dataset.is_virtual else 0):
-        file, name = layout.get_virtual_filename(index), layout.get_virtual_dsetname(index)
-        found.append(home if file == "." else named_file(home, file))
-        with Files() as own:  # a scan may have more files than a process can hold open
-            where, part = own.find(found[-1], name)
-            if not isinstance(part, h5py.Dataset):
-                raise InputError(f"{home} refers to {name} in {found[-1]}, which is missing")
-            found += [where, *_files_behind(where, part, depth + 1)]
-    return found

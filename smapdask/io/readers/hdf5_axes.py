@@ -12,7 +12,7 @@ import numpy as np
 from smapdask.config.read_options import ReadOptions
 from smapdask.io.arrays import axes_of
 from smapdask.io.lazy import LazyArray
-from smapdask.io.units import Ruler, measured, unit_name
+from smapdask.io.units import Ruler, measured, ruler_of, unit_name
 from smapdask.volume import Volume
 
 # The object at a path that is relative to the dataset, such as "../x"; or None.
@@ -68,15 +68,10 @@ def _of_dream3d(near: Near) -> dict[str, Ruler]:
 
 
 def _of_positions(field: Any, size: int) -> Ruler | None:
-    """From evenly spaced lengths: the centres of the voxels, or their edges."""
     if not isinstance(field, h5py.Dataset) or field.shape not in ((size,), (size + 1,)):
         return None
     unit = unit_name(text(field.attrs.get("units", "")))
     is_stored_here = not (field.external or field.is_virtual)
     if not (unit and is_stored_here and 1 < field.size <= MOST_POSITIONS):
         return None
-    positions = field[()].astype(float)
-    step = (positions[-1] - positions[0]) / (len(positions) - 1)
-    if not np.allclose(np.diff(positions), step, rtol=0.01, atol=0):
-        return None
-    return Ruler(np.float32(step), unit, positions[0] + (len(positions) - size) * step / 2)
+    return ruler_of(field[()], unit, size)
