@@ -12,7 +12,6 @@ INTERFACES = "interfaces.csv"
 PROFILES = "profiles.csv"
 CHECKSUMS = "checksums.json"
 PROBABILITIES = "probabilities"
-DOCUMENTS = (MODEL, SUMMARY, TRACES, REPORT, PHASES, INTERFACES, PROFILES)
 LABEL_FILE_SUFFIXES = (".tif", ".tiff", ".nii", ".nii.gz")
 
 

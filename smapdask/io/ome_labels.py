@@ -1,4 +1,4 @@
-"""Writes labels as an OME-Zarr 0.5 image with a pyramid."""
+"""Writes labels as an OME-Zarr 0.5 or 0.4 image with a pyramid."""
 
 import colorsys
 import json
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from smapdask.geometry import Level
+from smapdask.io.layout import GROUP
 from smapdask.volume import Volume
 
 RESULT_VERSION = 1
@@ -50,17 +51,24 @@ def write_probabilities_group(
     _write_group(folder, {"ome": ome | {"omero": {"channels": channels}}})
 
 
+def write_map_group(
+    folder: Path, name: str, levels: list[Level], volume: Volume, are_labels: bool
+) -> None:
+    """For a pyramid of values that were measured of `volume`'s voxels."""
+    kind: dict[str, Any] = {"image-label": {}} if are_labels else {}
+    _write_group(folder, {"ome": _multiscales(name, levels, volume) | kind})
+
+
 def _multiscales(name: str, levels: list[Level], volume: Volume) -> dict[str, Any]:
     space = {"type": "space"} | ({"unit": volume.unit} if volume.unit else {})
-    axes = [
-        {"name": axis} | ({"type": "channel"} if axis == "c" else space) for axis in volume.axes
-    ]
-    order = ["czyx".index(axis) for axis in volume.axes]
+    others = {"t": {"type": "time"}, "c": {"type": "channel"}}
+    axes = [{"name": axis} | others.get(axis, space) for axis in volume.axes]
+    order = ["tczyx".index(axis) for axis in volume.axes]
     # Each level keeps the first voxel of the one before, so all start at the same point.
-    shift = {"type": "translation", "translation": [(0.0, *volume.origin)[i] for i in order]}
+    shift = {"type": "translation", "translation": [(0.0, 0.0, *volume.origin)[i] for i in order]}
     datasets = []
     for index, level in enumerate(levels):
-        scale = {"type": "scale", "scale": [(1.0, *level.spacing)[i] for i in order]}
+        scale = {"type": "scale", "scale": [(1.0, 1.0, *level.spacing)[i] for i in order]}
         transformations = [scale, shift] if any(volume.origin) else [scale]
         datasets.append({"path": str(index), "coordinateTransformations": transformations})
     multiscale = {"name": name, "axes": axes, "datasets": datasets, "type": "nearest"}
@@ -68,12 +76,18 @@ def _multiscales(name: str, levels: list[Level], volume: Volume) -> dict[str, An
 
 
 def _write_group(folder: Path, attributes: dict[str, Any]) -> None:
-    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    (folder / "zarr.json").write_text(json.dumps(group, indent=1) + "\n")
+    """In the version that goes with its arrays: 0.4 for Zarr 2."""
+    files = {GROUP: {"zarr_format": 3, "node_type": "group", "attributes": attributes}}
+    if (folder / "0/.zarray").exists():
+        files = {".zgroup": {"zarr_format": 2}, ".zattrs": _in_version_4(attributes)}
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content, indent=1) + "\n")
 
 
-def is_result(folder: Path) -> bool:
-    try:
-        return "smapdask" in json.loads((folder / "zarr.json").read_bytes())["attributes"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
+def _in_version_4(attributes: dict[str, Any]) -> dict[str, Any]:
+    """There the parts are not nested under "ome", and each states the version."""
+    parts, stated = dict(attributes["ome"]), {"version": "0.4"}
+    del parts["version"]
+    multiscales = [each | stated for each in parts.pop("multiscales")]
+    own = {key: value for key, value in attributes.items() if key != "ome"}
+    return {"multiscales": multiscales} | {key: part | stated for key, part in parts.items()} | own
