@@ -5,14 +5,19 @@ import os
 import shutil
 import struct
 import tracemalloc
+from functools import partial
 
 import h5py
 import numpy as np
 import pytest
 import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scanner_files import enhanced_dicom, skyscan, txm, vgi
 from writers import WRITERS, metaimage, written
 
 from smapdask import InputError, open_volume
+from smapdask.cli.main import main
 
 from helpers import easy_scan
 
@@ -85,6 +90,35 @@ def test_a_mutated_file_is_read_or_refused(tmp_path, name):
             refused.append(str(error))
     assert refused
     assert [line for line in refused if str(tmp_path) not in line or "\n" in line] == []
+
+
+# A scanner's export, and the file in it whose header is damaged.
+EXPORTS = {
+    "a.vgi": (vgi, ""),
+    "a.txm": (txm, ""),
+    "a.dcm": (enhanced_dicom, ""),
+    "log": (skyscan, "bone_rec.log"),
+    "bmp": (skyscan, "bone_rec00000096.bmp"),
+    "jpg": (partial(skyscan, suffix="jpg"), "bone_rec00000096.jpg"),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_a_damaged_export_gives_status_2_and_one_line(tmp_path, capfd, name):
+    write, inside = EXPORTS[name]
+    write(path := tmp_path / name, (IMAGE[:3] // 200).astype(np.uint8))
+    whole, statuses = (path / inside).read_bytes(), set()
+
+    @settings(max_examples=MUTANTS // 2)
+    @given(st.integers(0, 2**32), st.none() | st.integers(0, len(whole)))
+    def damage(seed, kept):
+        (path / inside).write_bytes(mutated(np.random.default_rng(seed), whole)[:kept])
+        statuses.add(status := main(["inspect", str(path)]))
+        lines = capfd.readouterr().err.splitlines()
+        assert (status, len(lines)) in ((0, 0), (2, 1)), lines
+
+    damage()
+    assert 2 in statuses
 
 
 def patched(path, offset, layout, *values):

@@ -79,7 +79,8 @@ def test_any_crop(files, crop):
 
 
 @pytest.mark.parametrize(
-    "name", ["plain.tif", "strips.tif", "slices", "chunks.h5", "a.nii", "a.nii.gz", "a.nrrd"]
+    "name",
+    ["plain.tif", "strips.tif", "slices", "chunks.h5", "a.nii", "a.nii.gz", "a.nrrd", "frames.dcm"],
 )
 def test_a_crop_holds_little_of_the_volume(tmp_path, name):
     path, options = written(tmp_path, name, np.ones((32, 512, 512), np.uint16))

@@ -12,6 +12,7 @@ import nrrd
 import numpy as np
 import tifffile
 import zarr
+from scanner_files import dicom_series, enhanced_dicom, txm, vgi
 
 
 def tiff_slices(folder, image, **options):
@@ -99,6 +100,10 @@ WRITERS = {
     "detached.nhdr": lambda p, a: nrrd.write(str(p), a, {"encoding": "raw"}, index_order="C"),
     "a.mha": lambda p, a: metaimage(p, a, compressed=True),
     "meta.mhd": lambda p, a: metaimage(p, a.astype(">u2")),
+    "dicom series": dicom_series,
+    "frames.dcm": enhanced_dicom,
+    "a.vgi": vgi,
+    "a.txm": txm,
     "a.npy": np.save,
     "fortran.npy": lambda p, a: np.save(p, np.asfortranarray(a)),
     "plain.npz": np.savez,

@@ -3,8 +3,8 @@
 import argparse
 
 INPUT_HELP = (
-    "TIFF, Zarr, OME-Zarr, HDF5, NIfTI, MRC, NRRD, MetaImage, .npy or raw; "
-    "or a folder or quoted glob of TIFF or PNG slices"
+    "TIFF, Zarr, OME-Zarr, HDF5, DICOM, .vgi, .txm, NIfTI, MRC, NRRD, MetaImage, .npy or raw; "
+    "or a folder or quoted glob of TIFF, PNG, BMP, JPEG or DICOM slices"
 )
 
 
@@ -14,9 +14,13 @@ def add_read_arguments(parser: argparse.ArgumentParser) -> None:
     add("--spacing", metavar="Z,Y,X", help="voxel size, in place of the file's")
     add("--unit", metavar="U", help="its unit, such as um")
     add("--crop", metavar="Z0:Z1,Y0:Y1,X0:X1", help="read only this part, as for a quick preview")
-    add("--time", metavar="N|slices", help="the time point; slices: they are really slices")
+    add(
+        "--time",
+        metavar="N|all|slices",
+        help="a time point; all, with one model; or they are slices",
+    )
     add("--channel", metavar="N", help="one channel; default: all")
-    add("--channel-axis", metavar="N", help="where the file does not name its axes")
-    add("--dataset", metavar="NAME", help="an HDF5 dataset, a Zarr member or a TIFF series")
+    add("--channel-axis", metavar="N", help="where the file does not name it; 0: each file is one")
+    add("--dataset", metavar="NAME", help="an HDF5 dataset, a Zarr member, a TIFF or DICOM series")
     add("--shape", metavar="Z,Y,X", help="of a raw file")
     add("--dtype", metavar="TYPE", help="of a raw file, such as uint16; big-endian: uint16be")

@@ -14,26 +14,15 @@ import numpy as np
 from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError, reading
 from smapdask.io.arrays import from_array
+from smapdask.io.channels import as_channels, check_count
+from smapdask.io.kinds import format_by_suffix, format_of
 from smapdask.io.places import is_remote, place
 from smapdask.io.selection import at_time, calibrated, crop_box, cropped, in_channel
 from smapdask.volume import Volume
 
-# Each is read by `open_path` in the module of its name in `readers`.
-SUFFIXES = {
-    "tiff": (".tif", ".tiff", ".btf", ".tf8", ".tf2", ".companion.ome"),
-    "png": (".png",),
-    "hdf5": (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx", ".nx5", ".dream3d"),
-    "nifti": (".nii", ".nii.gz", ".hdr"),
-    "mrc": (".mrc", ".mrc.gz", ".mrcs", ".map", ".map.gz", ".rec", ".ccp4"),
-    "nrrd": (".nrrd", ".nhdr"),
-    "metaimage": (".mha", ".mhd"),
-    "npy": (".npy", ".npz"),
-    "raw": (".raw", ".raw.gz", ".vol", ".bin", ".img"),
-}
-WITH_DATASETS = ("tiff", "hdf5", "npy", "zarr")
+WITH_DATASETS = ("tiff", "hdf5", "npy", "zarr", "dicom", "slices")
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 GLOB = re.compile(r"[*?\[]")
-MOST_CHANNELS = 64
 MOST_VOXELS = 1 << 44
 
 
@@ -53,14 +42,14 @@ def open_volume(
     """Open an image lazily. Numbers count from 0, and options may be text as on a command line.
 
     Args:
-        source: The path or `s3://` URL of an image, of a folder of slices or a glob of them;
-            or a NumPy, Dask or Zarr array.
+        source: The path or URL of an image, of a folder of slices or a glob of them; a list of
+            such paths, one for each channel; or a NumPy, Dask, Zarr or xarray array.
         spacing: Voxel size (z, y, x), in place of the file's.
         unit: Its unit, such as "um".
         channel_axis: The axis of the channels, where the source does not name its axes.
         channel: One channel; by default all.
         time: The time point, or "slices" if the file's time points are really slices.
-        dataset: An HDF5 dataset, a member of a Zarr group or an .npz file, or a TIFF series.
+        dataset: An HDF5 dataset, a member of a Zarr group or .npz, or a TIFF or DICOM series.
         crop: The part to read: "0:100,:,50:-50", slices, or (start, stop) pairs in z, y, x order.
         shape: Of a raw file, in z, y, x order.
         dtype: Of a raw file, such as "uint16", or "uint16be" for big-endian.
@@ -76,11 +65,7 @@ def open_uncropped(source: Any, options: ReadOptions) -> Volume:
     volume = open_stored(source, options)
     name = name_of(source)
     volume = in_channel(at_time(volume, options.time, name), options.channel, name)
-    if volume.channels > MOST_CHANNELS:
-        raise InputError(
-            f"{name} has {volume.channels} channels, and the limit is {MOST_CHANNELS}: "
-            "choose one with --channel"
-        )
+    check_count(volume.channels, name)
     return volume
 
 
@@ -88,9 +73,12 @@ def open_stored(source: Any, options: ReadOptions) -> Volume:
     """With all its time points and channels."""
     if is_path(source):
         with reading(source):
-            volume = _open_path(place(source).absolute(), options)
+            volume = _open_path(_readable(place(source).absolute()), options)
+    elif isinstance(source, list | tuple) and source and all(map(is_path, source)):
+        own = replace(options, channel=None)
+        volume = as_channels({str(each): open_stored(each, own) for each in source})
     else:
-        _refuse_unused(options, "array", "an array")
+        refuse_unused(options, "array", "an array")
         volume = source if isinstance(source, Volume) else from_array(source, options)
         volume = replace(volume, sources=volume.sources or _files_behind(volume.array))
     name, array = name_of(source), volume.array
@@ -111,10 +99,6 @@ def name_of(source: Any) -> str:
     return str(source) if is_path(source) else "the image"
 
 
-def format_by_suffix(name: str) -> str | None:
-    return next((kind for kind, ends in SUFFIXES.items() if name.lower().endswith(ends)), None)
-
-
 def _files_behind(array: Any) -> tuple[Path, ...]:
     """Of a memory map, a Zarr array or an HDF5 dataset."""
     file, store = getattr(array, "file", array), getattr(array, "store", None)
@@ -122,12 +106,29 @@ def _files_behind(array: Any) -> tuple[Path, ...]:
     return (Path(found).absolute(),) if found and Path(found).exists() else ()
 
 
+def _readable(path: Path) -> Path:
+    """Without keys, a bucket is asked as a public one."""
+    remote: Any = path
+    if getattr(path, "protocol", "") not in ("s3", "s3a") or remote.fs.anon:
+        return path
+    from botocore.exceptions import NoCredentialsError
+
+    try:
+        remote.fs.info(remote.path)
+    except NoCredentialsError:
+        return type(remote)(str(path), **{**remote.storage_options, "anon": True})
+    except OSError:
+        pass  # opening it will name the cause
+    return path
+
+
 def _open_path(path: Path, options: ReadOptions) -> Volume:
-    kind: str | None
-    if path.is_dir():
-        kind = "zarr" if any((path / mark).exists() for mark in ZARR_MARKS) else "slices"
+    if not format_by_suffix(path.name) and _is_zarr(path):  # a server may not know of folders
+        kind = "zarr"
+    elif path.is_dir():
+        kind = "zarr" if _is_zarr(path) else "slices"
     elif path.is_file():
-        kind = format_by_suffix(path.name) or (options.shape and "raw")
+        kind = format_of(path, bool(options.shape))
     elif path.exists():
         raise InputError(f"{path} is a device or a pipe, not a file")
     elif file := next((up for up in path.parents if _is_hdf5_file(up)), None):
@@ -137,21 +138,20 @@ def _open_path(path: Path, options: ReadOptions) -> Volume:
         kind = "slices"
     else:
         raise InputError(f"{path} does not exist")
-    if not kind:
-        raise InputError(
-            f"{path} is not a TIFF, PNG, HDF5, NIfTI, MRC, NRRD, MetaImage or .npy file: "
-            "if it is raw, give --shape and --dtype"
-        )
-    _refuse_unused(options, kind, str(path))
+    refuse_unused(options, kind, str(path))
     volume = import_module(f"smapdask.io.readers.{kind}").open_path(path, options)
     return replace(volume, sources=tuple(dict.fromkeys(volume.sources)) or (path,))
+
+
+def _is_zarr(path: Path) -> bool:
+    return any((path / mark).exists() for mark in ZARR_MARKS)
 
 
 def _is_hdf5_file(path: Path) -> bool:
     return format_by_suffix(path.name) == "hdf5" and path.is_file()
 
 
-def _refuse_unused(options: ReadOptions, kind: str, name: str) -> None:
+def refuse_unused(options: ReadOptions, kind: str, name: str) -> None:
     if kind != "raw" and (options.shape or options.dtype):
         raise InputError(f"{name} states its own shape and type: --shape and --dtype are for raw")
     if kind not in WITH_DATASETS and options.dataset:

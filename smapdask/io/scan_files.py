@@ -8,9 +8,11 @@ import numpy as np
 from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError
 from smapdask.geometry import Box
-from smapdask.io.formats import format_by_suffix, is_path, open_stored, open_uncropped
+from smapdask.io.formats import is_path, open_stored, open_uncropped
+from smapdask.io.kinds import format_by_suffix
 from smapdask.io.lazy import LazyArray, sizes_of, working_bytes
 from smapdask.io.selection import at_time, calibrated, crop_box, cropped, part_of, size_along
+from smapdask.io.wrapped_sign import with_true_sign
 from smapdask.volume import Volume
 
 
@@ -20,7 +22,7 @@ def open_scan(
     """The mask and the scribbles may have the shape of the whole image or of its crop."""
     whole = open_uncropped(image, options)
     box = crop_box(whole, options.crop)
-    volume = cropped(calibrated(whole, options), box)
+    volume = with_true_sign(cropped(calibrated(whole, options), box))
     region, marks = (
         None if source is None else _companion(source, name, whole, box, options)
         for source, name in ((mask, "mask"), (scribbles, "scribbles"))
@@ -30,8 +32,8 @@ def open_scan(
     if volume.data_bar:
         above = _AboveBar(volume, region)
         region = Volume(above, "czyx", sources=region.sources if region else ())
-        note = f"The bottom {volume.data_bar} rows are the microscope's data bar, and get label 0."
-        volume = replace(volume, notes=(*volume.notes, note))
+        bar = f"The bottom {volume.data_bar} rows are the microscope's data bar, and get label 0."
+        volume = replace(volume, findings=(*volume.findings, bar))
     return volume, region, marks
 
 

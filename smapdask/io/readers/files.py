@@ -1,5 +1,6 @@
 """Bytes of local and remote files, and the files that headers name."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +14,9 @@ from smapdask.volume import Volume
 
 REMOTE_READ_AHEAD = 64 << 10  # the default is tens of megabytes for each small read
 MOST_HEADER_BYTES = 4 << 20
+MOST_CODEC_RATIO = 50_000  # past what any codec makes of a blank plane
 MOST_LISTED = 12
+NUMBER = re.compile(r"([0-9]+)")
 
 
 @contextmanager
@@ -31,6 +34,23 @@ def named_file(header: Path, name: str) -> Path:
         fault = "is not a regular file" if path.exists() else "is missing"
         raise InputError(f"{header} refers to {path}, which {fault}")
     return path
+
+
+def beside(path: Path, names: Iterable[str]) -> Path | None:
+    """The first of the files that is in the same folder. Windows ignores the case of names."""
+    listed = None
+    for name in names:
+        if (exact := path.parent / name).is_file():
+            return exact
+        listed = listed or {each.name.lower(): each for each in sorted(path.parent.iterdir())}
+        if (other := listed.get(name.lower())) and other.is_file():
+            return other
+    return None
+
+
+def in_numeric_order(name: str) -> list[str | int]:
+    """A key by which s2 comes before s10."""
+    return [int(part) if at % 2 else part for at, part in enumerate(NUMBER.split(name.lower()))]
 
 
 def with_sources(volume: Volume, header: Path, others: Iterable[Path]) -> Volume:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from smapdask.errors import reading
+from smapdask.errors import InputError, reading
 from smapdask.io.lazy import LazyArray, sizes_of
 from smapdask.io.readers.appearance import Appearance
 
@@ -16,11 +16,13 @@ READ_BYTES = 4 << 20
 
 
 class PlaneStack(LazyArray):
-    """Attributes:
-    names: Of the files, relative to `folder`.
-    table: For each (t, c, z), the index of its name, then where it is in that file.
-    layout: The size and type that every plane must have, in words.
-    pixel_bytes: Of a stored pixel, with all its samples.
+    """Planes that are found through a table, in one file or many.
+
+    Attributes:
+        names: Of the files, relative to `folder`.
+        table: For each (t, c, z), the index of its name, then where it is in that file.
+        layout: The size and type that every plane must have, in words.
+        pixel_bytes: Of a stored pixel, with all its samples.
     """
 
     read_once = True  # opening and decoding cost too much to repeat in every pass
@@ -42,6 +44,10 @@ class PlaneStack(LazyArray):
     ) -> Iterator[np.ndarray]:
         """The (samples, y, x) of planes in one file."""
 
+    def check_layout(self, path: Path, layout: str) -> None:
+        if layout != self.layout:
+            raise InputError(f"{path} is {layout}, but the other slices are {self.layout}")
+
     def check_slice(self, z: int) -> None:
         self.read((slice(0, 1), slice(0, 1), slice(z, z + 1), slice(0, 1), slice(0, 1)))
 
@@ -58,8 +64,7 @@ class PlaneStack(LazyArray):
         piece, plane = (
             rows * columns * self.pixel_bytes for *_, rows, columns in (self.chunks, self.shape)
         )
-        is_changed = self.appearance.palette is not None or self.appearance.white is not None
-        copies = (piece < plane) + is_changed + self.appearance.is_grey_as_rgb
+        copies = (piece < plane) + self.appearance.copies
         return (
             2 * piece
             + copies * min(plane, wanted * self.pixel_bytes // self.dtype.itemsize)

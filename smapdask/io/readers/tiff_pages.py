@@ -13,11 +13,11 @@ import tifffile
 from tifffile import PHOTOMETRIC
 
 from smapdask.errors import InputError
-from smapdask.io.readers.appearance import Appearance
-from smapdask.io.readers.files import opened
+from smapdask.io.readers.appearance import Appearance, rescaled_type
+from smapdask.io.readers.files import MOST_CODEC_RATIO, opened
 
-MOST_RATIO = 50_000  # past what any codec makes of a blank page
 READ_BYTES = 2 << 20
+IMAGEJ_STRAIGHT_LINE = 0
 
 # Otherwise an odd tag in a vendor's slices is printed each time that one is opened.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -72,7 +72,7 @@ def check_stored(path: Path, page: Any, planes: int = 1) -> None:
     key, counts = page.keyframe, page.databytecounts
     if key.dtype is None or key.imagedepth > 1:
         raise InputError(f"{path} has an unknown type of pixel, or a volume in one page")
-    needed = key.size * key.bitspersample // 8 // (1 if key.compression == 1 else MOST_RATIO)
+    needed = key.size * key.bitspersample // 8 // (1 if key.compression == 1 else MOST_CODEC_RATIO)
     if key.is_final:
         end, is_whole = page.dataoffsets[0] + planes * key.nbytes, True
     else:
@@ -158,8 +158,22 @@ def appearance_of(key: Any, planes: Iterable[np.ndarray], channel: int | None) -
     # In ImageJ's files a palette is only a display table over true intensities.
     if key.photometric == PHOTOMETRIC.PALETTE and not key.parent.is_imagej:
         return Appearance.of_palette(dtype, key.colormap)
+    if rescale := _imagej_rescale(key):
+        return Appearance(rescaled_type(0, 2**16 - 1, [rescale]), rescale=rescale)
     white = None
     if key.photometric == PHOTOMETRIC.MINISWHITE:
         white = 2**key.bitspersample - 1 if dtype.kind == "u" else -1 if dtype.kind == "i" else 1
     samples = key.samplesperpixel - sum(extra != 0 for extra in key.extrasamples)
     return Appearance(dtype, samples, white=white)
+
+
+def _imagej_rescale(key: Any) -> tuple[float, float] | None:
+    """ImageJ has no signed type: it adds 32768, and states the straight line that undoes that.
+
+    An 8-bit image is left alone, as a mask may have inherited the line of its scan.
+    """
+    facts = key.parent.imagej_metadata or {}
+    if key.dtype != np.uint16 or key.samplesperpixel > 1 or facts.get("cf") != IMAGEJ_STRAIGHT_LINE:
+        return None
+    slope, intercept = float(facts.get("c1", 0)), float(facts.get("c0", 0))
+    return (slope, intercept) if slope and math.isfinite(slope + intercept) else None

@@ -24,8 +24,10 @@ from smapdask.io.readers.tiff_pages import (
 
 
 class TiffPlanes(PlaneStack):
-    """A plane's place is the offset of its page's directory, or 0 for the file's first, and how
-    many planes lie between that page's pixels and its own. No task walks the chain of pages.
+    """Pages that are found without walking their chain.
+
+    A plane's place is the offset of its page's directory, or 0 for the file's first, and how many
+    planes lie between that page's pixels and its own.
 
     Args:
         key: A page that all must be like.
@@ -66,10 +68,7 @@ class TiffPlanes(PlaneStack):
             for offset, later_planes in places:
                 if offset != at:
                     page, at = page_at(tiff, offset), offset
-                    if (layout := layout_of(page)) != self.layout:
-                        raise InputError(
-                            f"{path} is {layout}, but the other slices are {self.layout}"
-                        )
+                    self.check_layout(path, layout_of(page))
                     check_stored(path, page)
                     if is_plain(page):
                         self._plain[path, offset] = PlainPixels.of(page)
@@ -79,4 +78,7 @@ class TiffPlanes(PlaneStack):
 def check_one_plane(path: Path, tiff: Any) -> None:
     stacked = (tiff.imagej_metadata or {}).get("images", 1) > 1
     if stacked or any(not other.is_reduced for other in tiff.pages[1:2]):
-        raise InputError(f"{path} is a stack, not a slice: give the path of one file")
+        raise InputError(
+            f"{path} is a stack, not a slice: give the path of one file, "
+            "or pass --channel-axis 0 if each is a channel"
+        )

@@ -1,5 +1,7 @@
 """Zarr 2 and 3 arrays, and OME-Zarr 0.4 and 0.5 images: by default their finest level."""
 
+import itertools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,14 +9,17 @@ import numpy as np
 import zarr
 
 from smapdask.config.read_options import ReadOptions
-from smapdask.errors import reading
+from smapdask.errors import InputError, reading
 from smapdask.io.arrays import axes_of
 from smapdask.io.formats import ZARR_MARKS
 from smapdask.io.lazy import LazyArray
 from smapdask.io.places import is_remote
 from smapdask.io.readers.files import choose_from
+from smapdask.io.readers.zarr_remote import PlainServer
 from smapdask.io.units import Ruler, measured
 from smapdask.volume import Volume
+
+MOST_UNLISTED = 64  # numbered images that are asked for by name
 
 
 class StoredArray(LazyArray):
@@ -23,6 +28,7 @@ class StoredArray(LazyArray):
     def __init__(self, array: Any, path: Path) -> None:
         self.array, self.path = array, path
         self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
+        self.read_once = _is_on_the_web(path)
 
     def read(self, box: tuple[slice, ...]) -> np.ndarray:
         with reading(self.path):
@@ -30,16 +36,31 @@ class StoredArray(LazyArray):
 
 
 def open_path(path: Path, options: ReadOptions) -> Volume:
+    volume = _open_image(path, options)
+    if is_remote(path) and not _can_list(path):  # then only its metadata can be watched
+        marks = (path / mark for mark in ZARR_MARKS)
+        return replace(volume, sources=(next(mark for mark in marks if mark.exists()),))
+    return volume
+
+
+def _can_list(path: Path) -> bool:
+    try:
+        return not _is_on_the_web(path) and any(path.iterdir())
+    except OSError:
+        return False
+
+
+def _open_image(path: Path, options: ReadOptions) -> Volume:
     node, inside = _open(path), path
     parent = _open(path.parent) if _is_level(node, path) else None
     for name in filter(None, (options.dataset or "").split("/")):
         if isinstance(node, zarr.Array) or name not in node:
-            raise choose_from(inside, _members(node), options.dataset)
+            raise choose_from(inside, _members(node, inside), options.dataset)
         parent, node, inside = node, node[name], inside / name
     while isinstance(node, zarr.Group):
         if multiscale := _multiscale(node):
             name = multiscale["datasets"][0]["path"]
-        elif len(members := _members(node)) == 1:
+        elif len(members := _members(node, inside)) == 1:
             name = members[0]
         else:
             prefix = "/".join((*inside.parts[len(path.parts) :], ""))
@@ -54,9 +75,11 @@ def open_path(path: Path, options: ReadOptions) -> Volume:
 
 
 def _open(path: Path) -> Any:
-    remote: Any = path
-    storage = dict(remote.storage_options) if is_remote(path) else None
-    return zarr.open(str(path) if is_remote(path) else path, mode="r", storage_options=storage)
+    return zarr.open(PlainServer.at(path) if is_remote(path) else path, mode="r")
+
+
+def _is_on_the_web(path: Path) -> bool:
+    return getattr(path, "protocol", "") in ("http", "https")
 
 
 def _is_level(node: Any, path: Path) -> bool:
@@ -65,8 +88,13 @@ def _is_level(node: Any, path: Path) -> bool:
     return isinstance(node, zarr.Array) and any(mark.is_file() for mark in marks)
 
 
-def _members(node: Any) -> list[str]:
+def _members(node: Any, path: Path) -> list[str]:
     """bioformats2raw keeps its images in numbered groups, beside one named OME."""
+    if isinstance(node, zarr.Group) and is_remote(path) and not _can_list(path):
+        numbers = map(str, range(MOST_UNLISTED))
+        if found := list(itertools.takewhile(node.__contains__, numbers)):
+            return found
+        raise InputError(f"{path} is a group that cannot be listed: give the URL of an image in it")
     members = node.members() if isinstance(node, zarr.Group) else ()
     return sorted(name for name, each in members if name != "OME" and getattr(each, "ndim", 2) > 1)
 

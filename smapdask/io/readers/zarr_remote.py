@@ -1,0 +1,38 @@
+"""Zarr on servers that list nothing, hide what is absent, or ignore ranges of bytes."""
+
+from pathlib import Path
+from typing import Any
+
+from zarr.abc.store import RangeByteRequest, SuffixByteRequest
+from zarr.storage import FsspecStore, WrapperStore
+
+METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+FORBIDDEN = 403
+
+
+class PlainServer(WrapperStore[Any]):
+    """A store that needs no more of a server than to send a file by its name."""
+
+    @classmethod
+    def at(cls, path: Path) -> "PlainServer":
+        remote: Any = path
+        return cls(FsspecStore.from_url(str(path), dict(remote.storage_options), read_only=True))
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        try:
+            content = await self._store.get(key, prototype, byte_range)
+        except Exception as error:
+            # Who may not list a bucket is refused what is absent. Zarr asks for each kind of
+            # metadata in turn; but a refused chunk must not be read as zeros.
+            is_refused = (
+                isinstance(error, PermissionError) or getattr(error, "status", 0) == FORBIDDEN
+            )
+            if is_refused and key.rpartition("/")[2] in METADATA:
+                return None
+            raise
+        if content is not None and isinstance(byte_range, SuffixByteRequest):
+            return content[-byte_range.suffix :]
+        if content is not None and isinstance(byte_range, RangeByteRequest):
+            is_whole = len(content) > byte_range.end - byte_range.start
+            return content[byte_range.start : byte_range.end] if is_whole else content
+        return content
