@@ -21,10 +21,11 @@ from hypothesis import strategies as st
 import smapdask
 from smapdask import InputError
 from smapdask.cli.main import main
+from smapdask.geometry import Box
 from smapdask.io.checksums import checksum_of
 from smapdask.io.places import remove
 from smapdask.job import execution, plan
-from smapdask.runtime.grid import Grid
+from smapdask.runtime.grid import Grid, windows
 from smapdask.volume import Volume
 
 from helpers import easy_scan, files_in
@@ -258,7 +259,7 @@ def test_a_file_of_labels(scan, writes, name):
 @given(st.tuples(*[st.integers(1, 300)] * 3), st.integers(1, 30), st.integers(1, 70))
 def test_windows_cover_each_voxel_once(shape, thinnest, most):
     grid, seen = Grid(shape, (32, 64, 32), thinnest), np.zeros(shape, np.uint8)
-    for window in grid.windows(most):
+    for window in windows(Box.whole(grid.counts), most):
         assert np.prod(window.shape) <= most
         for index in itertools.product(*map(range, *window)):
             seen[grid.core(index).slices()] += 1

@@ -5,8 +5,6 @@ That list finds files that are missing or damaged, and names all that a later ru
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -22,22 +20,6 @@ LABEL_FILE = "(labels)"  # stands for the TIFF or NIfTI file, so that it can be 
 PIECE_BYTES = 1 << 20
 
 Checksums = dict[str, str]  # "size crc", by a file's path
-
-_recorded: ContextVar[Checksums] = ContextVar("recorded")
-
-
-@contextmanager
-def recording() -> Iterator[Checksums]:
-    """Collects what this thread passes to `record`."""
-    token = _recorded.set({})
-    try:
-        yield _recorded.get()
-    finally:
-        _recorded.reset(token)
-
-
-def record(path: Path, checksum: str) -> None:
-    _recorded.get({})[str(path)] = checksum
 
 
 def checksum_of(pieces: Any) -> str:

@@ -113,7 +113,7 @@ def _copy(built: Any, target: Path) -> None:
         return result if name == LABEL_FILE else folder_of(result) / name
 
     def stages(result: Path) -> list[list[str]]:
-        files, marks = listed(result), (GROUP, SUMMARY, LABEL_FILE)
+        files, marks = listed(result), (GROUP, ".zattrs", SUMMARY, LABEL_FILE)
         last = [[mark] for mark in marks if mark in files]
         return [[CHECKSUMS], [name for name in files if name not in marks], *last]
 

@@ -1,13 +1,19 @@
 """The Zarr arrays of a result: a pyramid of labels, and the probabilities."""
 
+import math
 from pathlib import Path
 from typing import Any
 
-from smapdask.geometry import Level, Triple, shrunk
+import numpy as np
+
+from smapdask.geometry import UNSCALED, Level, Triple, shrunk, triple
 from smapdask.io.own_arrays import dividing_chunk, own_array
 from smapdask.volume import Volume
 
 SMALLEST_LEVEL_EDGE = 128
+FEW_SHARDS = 80  # each is one task of a cluster, so fewer would leave workers idle
+MOST_SHARD_BYTES = 512**3  # before compression; it waits in memory, and is lost with a worker
+MOST_BLOCKS = 64
 
 
 def label_levels(finest: Level) -> list[Level]:
@@ -21,24 +27,52 @@ def spatial_axes(image: Volume) -> str:
     return "zyx" if "z" in image.axes else "yx"
 
 
+def block_group(shape: Triple, block: Triple, voxel_bytes: int) -> Triple:
+    """How many blocks share a shard. It does not depend on the workers, so nor do the files."""
+    group, counts = [1, 1, 1], shrunk(shape, block)
+    most = min(MOST_SHARD_BYTES // (math.prod(map(min, block, shape)) * voxel_bytes), MOST_BLOCKS)
+    while math.prod(shrunk(counts, triple(group))) > FEW_SHARDS and 2 * math.prod(group) <= most:
+        group[min((a for a in (2, 1, 0) if group[a] < counts[a]), key=group.__getitem__)] *= 2
+    return triple(group)
+
+
 def create_level(
-    path: Path, shape: Triple, axes: str, block: Triple, classes: int = 0, dtype: Any = "uint8"
+    path: Path,
+    shape: Triple,
+    axes: str,
+    block: Triple,
+    classes: int = 0,
+    dtype: Any = "uint8",
+    group: Triple = UNSCALED,
+    ome_version: str = "0.5",
 ) -> Volume:
-    """Labels, or probabilities for `classes`."""
-    sizes, chunk = shape[-len(axes) :], dividing_chunk(block, shape)[-len(axes) :]
+    """Labels, or probabilities for `classes`. A shard holds a `group` of blocks of one class."""
+    chunk = dividing_chunk(block, shape)
+    span = triple(np.minimum(np.multiply(block, group), shape))
+    shard = triple(np.multiply(shrunk(span, chunk), chunk))
+    forms = [each[-len(axes) :] for each in (shape, chunk, shard)]
     if classes:
-        sizes, chunk, axes, dtype = (classes, *sizes), (1, *chunk), "c" + axes, "float32"
+        forms = [(first, *rest) for first, rest in zip((classes, 1, 1), forms, strict=True)]
+        axes, dtype = "c" + axes, "float32"
     # Labels use only their lowest bits, so the other bit planes vanish.
     shuffle: Any = "shuffle" if classes else "bitshuffle"
-    return Volume(own_array(path, sizes, chunk, dtype, shuffle, axes), axes)
+    array = own_array(path, forms[0], forms[1], dtype, shuffle, axes, forms[2], ome_version)
+    array.group = group if array.shards else UNSCALED
+    return Volume(array, axes)
 
 
 def create_two_levels(
-    folder: Path, level: Level, axes: str, block: Triple, dtype: Any = "uint8"
+    folder: Path,
+    level: Level,
+    axes: str,
+    block: Triple,
+    dtype: Any = "uint8",
+    ome_version: str = "0.5",
 ) -> Volume:
     """The finest labels. A write also fills the next level, which spares reading them back."""
-    fine = create_level(folder / "0", level.shape, axes, block, dtype=dtype)
+    form = 0, dtype, block_group(level.shape, block, np.dtype(dtype).itemsize), ome_version
+    fine = create_level(folder / "0", level.shape, axes, block, *form)
     half = shrunk(block, level.factors)
-    coarse = create_level(folder / "1", level.coarser().shape, axes, half, dtype=dtype)
-    fine.array.coarser, fine.array.factors = coarse.array, level.factors[-len(axes) :]
+    fine.array.coarser = create_level(folder / "1", level.coarser().shape, axes, half, *form).array
+    fine.array.factors = level.factors[-len(axes) :]
     return fine

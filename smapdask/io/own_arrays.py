@@ -23,24 +23,29 @@ def own_array(
     dtype: DTypeLike,
     shuffle: Literal["shuffle", "bitshuffle"],
     axes: str,
+    shards: tuple[int, ...] | None = None,
+    ome_version: str = "0.5",
 ) -> ChunkFiles:
-    """Chunks that a stopped run wrote stay."""
+    """OME-Zarr 0.4 is Zarr 2, which has no shards. Files that a stopped run wrote stay."""
     import zarr
     from numcodecs import Blosc
     from zarr.codecs import BloscCodec
 
+    codec, is_old = Blosc(**BLOSC, shuffle=getattr(Blosc, shuffle.upper())), ome_version == "0.4"
+    shards = None if is_old or shards == chunks else shards
+    form: dict[str, Any] = {
+        "compressors": BloscCodec(**BLOSC, shuffle=shuffle),
+        "dimension_names": tuple(axes),
+        "shards": shards,
+    }
+    if is_old:
+        keys = {"name": "v2", "separator": "/"}
+        form = {"compressors": codec, "zarr_format": 2, "chunk_key_encoding": keys, "fill_value": 0}
     described: dict[str, Any] = {}
-    zarr.create_array(
-        described,
-        shape=shape,
-        chunks=chunks,
-        dtype=np.dtype(dtype),
-        compressors=BloscCodec(**BLOSC, shuffle=shuffle),
-        dimension_names=tuple(axes),
-    )
-    write_whole(path / GROUP, described[GROUP].to_bytes())
-    codec = Blosc(**BLOSC, shuffle=getattr(Blosc, shuffle.upper()))
-    return ChunkFiles(path, shape, chunks, np.dtype(dtype), codec)
+    zarr.create_array(described, shape=shape, chunks=chunks, dtype=np.dtype(dtype), **form)
+    name = ".zarray" if is_old else GROUP
+    write_whole(path / name, described[name].to_bytes())
+    return ChunkFiles(path if is_old else path / "c", shape, chunks, np.dtype(dtype), codec, shards)
 
 
 def dividing_chunk(block: Triple, shape: Triple) -> Triple:

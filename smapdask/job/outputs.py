@@ -21,7 +21,13 @@ from smapdask.volume import Volume
 
 
 def create(
-    runner: Runner, image: Volume, chances: bool, path: Path | None, classes: int, block: Triple
+    runner: Runner,
+    image: Volume,
+    chances: bool,
+    path: Path | None,
+    classes: int,
+    block: Triple,
+    ome_version: str = "0.5",
 ) -> list[Volume]:
     """The labels, then the probabilities if `chances`. Without a `path` they are in memory."""
     shape, axes = image.shape, label_arrays.spatial_axes(image)
@@ -36,10 +42,11 @@ def create(
         volumes = [label_arrays.create_level(waiting, shape, axes, block)]
         volumes[0].array.is_scratch = True
     else:
-        volumes = [label_arrays.create_two_levels(path, image.level, axes, block)]
+        level = image.level
+        volumes = [label_arrays.create_two_levels(path, level, axes, block, "uint8", ome_version)]
     if chances:
-        path = folder_of(path) / PROBABILITIES / "0"
-        volumes.append(label_arrays.create_level(path, shape, axes, block, classes))
+        form = folder_of(path) / PROBABILITIES / "0", shape, axes, block, classes
+        volumes.append(label_arrays.create_level(*form, ome_version=ome_version))
     return volumes
 
 
@@ -62,10 +69,13 @@ def write_further_levels(runner: Runner, written: Volume, finest: Level, folder:
     """Those beyond the two of `create_two_levels`."""
     runner, levels = replace(runner, edge=None), label_arrays.label_levels(finest)
     fine = Volume(written.array.coarser, written.axes)
+    version = "0.4" if (folder / "0" / ".zarray").exists() else "0.5"
     for index, (level, next_level) in enumerate(itertools.pairwise(levels[1:]), start=2):
         grid, path = runner.grid(level.shape, voxel_bytes=4 * fine.voxel_bytes), folder / str(index)
         block = shrunk(grid.block, level.factors)
-        coarse = label_arrays.create_level(path, next_level.shape, fine.axes, block, 0, fine.dtype)
+        group = label_arrays.block_group(next_level.shape, block, fine.voxel_bytes)
+        form = next_level.shape, fine.axes, block, 0, fine.dtype, group, version
+        coarse = label_arrays.create_level(path, *form)
         function, writes = partial(_every_second, level.factors), [Write(coarse, level.factors)]
         runner.map_blocks("Writing the pyramid", function, grid, [Read(fine)], writes)
         fine = coarse

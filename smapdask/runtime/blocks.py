@@ -1,13 +1,16 @@
 """What a block function sees, and how it is run on one block."""
 
+import math
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from smapdask.geometry import UNSCALED, Box, Triple
-from smapdask.io.checksums import Checksums, recording
+from smapdask.geometry import UNSCALED, Box, Triple, shrunk, triple
+from smapdask.io.checksums import Checksums
+from smapdask.io.shards import Written, recording
 from smapdask.runtime.grid import Grid
 from smapdask.volume import Volume
 
@@ -51,13 +54,13 @@ def copy_block(core: Box, source: Patch) -> tuple[list[np.ndarray], None]:
 
 @dataclass
 class Done:
-    """Finished blocks: the files that each wrote, and the sum of their summaries."""
+    """Finished groups of blocks: the files that each wrote, and the sum of their summaries."""
 
     files: dict[Triple, Checksums] = field(default_factory=dict)
     total: Any = None
 
     def add(self, other: "Done") -> None:
-        """Blocks that were made a second time are counted once."""
+        """Groups that were made a second time are counted once."""
         if self.total is None:
             self.total = other.total
         elif not any(index in self.files for index in other.files):
@@ -75,6 +78,20 @@ class BlockJob:
     writes: Sequence[Write]
 
     @property
+    def group(self) -> Triple:
+        """How many blocks share a file. They are computed in one process, and finish together."""
+        groups = (getattr(write.volume.array, "group", UNSCALED) for write in self.writes)
+        return max(groups, default=UNSCALED)
+
+    @property
+    def group_counts(self) -> Triple:
+        return shrunk(self.grid.counts, self.group)
+
+    def blocks_of(self, groups: Box) -> Box:
+        ends = np.minimum(np.multiply(groups, self.group), self.grid.counts)
+        return Box(triple(ends[0]), triple(ends[1]))
+
+    @property
     def reads_dask(self) -> bool:
         return any(read.volume.is_dask for read in self.reads)
 
@@ -90,16 +107,37 @@ class BlockJob:
                 supplied.append(read)
         return replace(self, reads=own), supplied
 
-    def run(self, index: Triple, supplied: Iterable[np.ndarray] = ()) -> Done:
+    def run(self, index: Triple, supplied: Iterable[np.ndarray] = ()) -> tuple[Written, Any]:
         core, patches, given = self.grid.core(index), [], iter(supplied)
         for read in self.reads:
             box, is_given = read.box_for(core), isinstance(read.volume.array, _Supplied)
             patches.append(Patch(next(given) if is_given else read.volume.read(box), box.start))
         outputs, summary = self.function(core, *patches)
-        with recording() as files:
+        with recording() as written:
             for write, output in zip(self.writes, outputs, strict=True):
                 write.volume.write(core.shrunk(write.factors), output)
-        return Done({index: files}, summary)
+        return written, summary
+
+
+class Gatherer:
+    """Takes a job's blocks as they finish, on any thread, and delivers each whole group."""
+
+    def __init__(self, job: BlockJob, deliver: Callable[[Done], None]) -> None:
+        self.job, self.deliver, self.lock = job, deliver, threading.Lock()
+        self.waiting: dict[Triple, list[tuple[Written, Any]]] = {}
+
+    def __call__(self, index: Triple, outcome: tuple[Written, Any]) -> None:
+        group = triple(np.floor_divide(index, self.job.group))
+        size = math.prod(self.job.blocks_of(Box.at(group, (1, 1, 1))).shape)
+        with self.lock:
+            self.waiting.setdefault(group, []).append(outcome)
+            if len(self.waiting[group]) < size:
+                return
+            (written, total), *others = self.waiting.pop(group)
+        for more, summary in others:
+            written.add(more)
+            total = summary if total is None else total + summary
+        self.deliver(Done({group: written.finished()}, total))
 
 
 class _Supplied(NamedTuple):

@@ -63,14 +63,15 @@ class Grid:
             for edge, end, size in zip(self.block, last, self.shape, strict=True)
         )
 
-    def windows(self, most_blocks: int) -> Iterator[Box]:
-        """Boxes of blocks, of nearly one size and as near cubes as they can be."""
-        parts = [1, 1, 1]
-        while math.prod(edges := shrunk(self.counts, triple(parts))) > most_blocks:
-            parts[edges.index(max(edges))] += 1
-        spans = (
-            itertools.pairwise([count * part // n for part in range(n + 1)])
-            for count, n in zip(self.counts, parts, strict=True)
-        )
-        for z, y, x in itertools.product(*spans):
-            yield Box((z[0], y[0], x[0]), (z[1], y[1], x[1]))
+
+def windows(box: Box, most: int) -> Iterator[Box]:
+    """Its parts, of nearly one size and as near cubes as they can be."""
+    parts = [1, 1, 1]
+    while math.prod(edges := shrunk(box.shape, triple(parts))) > most:
+        parts[edges.index(max(edges))] += 1
+    spans = (
+        itertools.pairwise([start + count * part // n for part in range(n + 1)])
+        for start, count, n in zip(box.start, box.shape, parts, strict=True)
+    )
+    for z, y, x in itertools.product(*spans):
+        yield Box((z[0], y[0], x[0]), (z[1], y[1], x[1]))

@@ -1,5 +1,6 @@
 """Runs block functions over a volume: on threads, or on a `distributed` cluster."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,15 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from smapdask.geometry import Triple, triple
+from smapdask.geometry import Box, Triple, triple
 from smapdask.io.checksums import mismatches
-from smapdask.runtime.blocks import BlockFunction, BlockJob, Done, Read, Write
+from smapdask.runtime.blocks import BlockFunction, BlockJob, Done, Gatherer, Read, Write
 from smapdask.runtime.checkpoint import Checkpoint
-from smapdask.runtime.grid import Grid
+from smapdask.runtime.grid import Grid, windows
 from smapdask.runtime.machine import worker_threads
 from smapdask.runtime.progress import Progress
 from smapdask.runtime.scratch import Scratch
-from smapdask.runtime.window import Deliver, Window
+from smapdask.runtime.window import Window, compute_alone
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -97,7 +98,7 @@ class Runner:
         job, checkpoint = BlockJob(function, grid, reads, writes), self.checkpoint
         progress = self.progress if description else Progress()
         with checkpoint.tally(grid) as tally:
-            damaged, missing = np.zeros(grid.counts, bool), np.ones(grid.counts, bool)
+            damaged, missing = np.zeros(job.group_counts, bool), np.ones(job.group_counts, bool)
             for index, files in tally.done.files.items():
                 missing[index] = False
                 damaged[index] = checkpoint.is_mending and any(mismatches(files))
@@ -112,13 +113,14 @@ class Runner:
                     for _ in done.files:
                         advance()
 
+                gather = Gatherer(job, deliver)
                 for wanted in filter(np.any, (damaged, missing)):
                     if in_order or (len(grid) == 1 and not self.crew):
-                        for index in map(triple, np.argwhere(wanted)):
-                            deliver(job.run(index))
+                        for index in _blocks(job, wanted, Box.whole(grid.counts)):
+                            gather(index, job.run(index))
                     else:
                         compute = self._on_cluster if self.crew else self._on_threads
-                        compute(self._windows(job, wanted), deliver)
+                        compute(self._tasks(job, wanted), gather)
         return tally.done.total
 
     def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
@@ -129,8 +131,11 @@ class Runner:
         with ThreadPoolExecutor(self.workers) as pool:
             return list(pool.map(function, items))
 
-    def _windows(self, job: BlockJob, wanted: np.ndarray) -> Iterator[Window]:
-        """One graph over a whole volume holds memory in proportion to it; a window does not."""
+    def _tasks(self, job: BlockJob, wanted: np.ndarray) -> Iterator[list[Window]]:
+        """The `wanted` groups, each within one list of windows.
+
+        One graph over a whole volume holds memory in proportion to it; a window does not.
+        """
         grid = job.grid
         block_bytes = grid.most_voxels(0) * sum(
             read.volume.voxel_bytes / math.prod(read.factors) for read in job.reads
@@ -143,38 +148,50 @@ class Runner:
             blocks = min(blocks, even, MOST_TASK_BLOCKS)
         else:
             blocks = min(blocks * self.workers, max(MOST_WINDOW_BLOCKS, 4 * self.workers))
-        for box in grid.windows(blocks):
-            if indices := [triple(box.start + at) for at in np.argwhere(wanted[box.slices()])]:
-                yield Window(job, box, indices)
+        for groups in windows(Box.whole(job.group_counts), max(blocks // math.prod(job.group), 1)):
+            boxes = windows(job.blocks_of(groups), blocks)
+            if task := [Window(job, box, at) for box in boxes if (at := _blocks(job, wanted, box))]:
+                yield task
 
-    def _on_threads(self, windows: Iterator[Window], deliver: Deliver) -> None:
+    def _on_threads(self, tasks: Iterator[list[Window]], gather: Gatherer) -> None:
         from dask.threaded import get
 
         # Leaving the pool waits for running tasks, so none writes after an error or Ctrl-C.
         with ThreadPoolExecutor(self.workers) as pool:
-            for window in windows:
-                get(*window.graph(deliver), pool=pool)
+            for window in itertools.chain.from_iterable(tasks):
+                get(*window.graph(gather), pool=pool)
 
-    def _on_cluster(self, windows: Iterator[Window], deliver: Deliver) -> None:
-        """A worker runs a whole window: its 25 tasks a block would swamp the scheduler."""
+    def _on_cluster(self, tasks: Iterator[list[Window]], gather: Gatherer) -> None:
+        """A worker runs whole windows: their 25 tasks a block would swamp the scheduler."""
         from distributed import as_completed
 
         client, where = self.crew.client, {"resources": self.crew.resources}
         running, finished = set[Any](), as_completed(loop=client.loop)
+
+        def submit(task: list[Window]) -> list[Any]:
+            if gather.job.reads_dask:  # its own graph may hold data on the cluster
+                graphs = (window.graph(None) for window in task)
+                return [
+                    each for graph in graphs for each in client.get(*graph, sync=False, **where)
+                ]
+            return [client.submit(compute_alone, task, pure=False, **where)]
+
         try:
             while True:
-                # Asked anew each time, as workers join and leave.
-                while len(running) < 2 * self.crew.threads() and (window := next(windows, None)):
-                    if window.job.reads_dask:  # its own graph may hold data on the cluster
-                        new = client.get(*window.graph(None), sync=False, **where)
-                    else:
-                        new = [client.submit(Window.compute, window, pure=False, **where)]
-                    running.update(new)
+                room = 2 * self.crew.threads()  # asked anew each time, as workers join and leave
+                while len(running) < room and (task := next(tasks, None)):
+                    running.update(new := submit(task))
                     finished.update(new)
                 if not running:
                     return
                 running.difference_update(batch := finished.next_batch())
-                for done in client.gather(batch):
-                    deliver(done)
+                for result in client.gather(batch):
+                    gather(*result) if gather.job.reads_dask else gather.deliver(result)
         finally:
             client.cancel(list(running))
+
+
+def _blocks(job: BlockJob, wanted: np.ndarray, box: Box) -> list[Triple]:
+    """Those of a `box` of blocks whose groups are `wanted`, x fastest."""
+    blocks = np.argwhere(np.ones(box.shape, bool)) + box.start
+    return list(map(triple, blocks[wanted[*(blocks // job.group).T]]))

@@ -31,7 +31,7 @@ class Scratch:
             return Volume(np.empty((channels, *shape), dtype), "czyx")
         path, chunks = self.folder / self.next_name(), (channels, *dividing_chunk(chunk, shape))
         # Uncompressed, as noise and costs hardly shrink.
-        array = ChunkFiles(path, (channels, *shape), chunks, np.dtype(dtype), is_scratch=True)
+        array = ChunkFiles(path / "c", (channels, *shape), chunks, np.dtype(dtype), is_scratch=True)
         return Volume(array, "czyx", sources=(path,))
 
     def release(self, volume: Volume) -> None:

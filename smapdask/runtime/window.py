@@ -1,6 +1,6 @@
 """The `map_overlap` graph of one window of blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,10 +10,8 @@ import numpy as np
 
 from smapdask.geometry import Box, Triple, triple
 from smapdask.runtime.allocator import worker_reusing_memory
-from smapdask.runtime.blocks import BlockJob, Done, Read
+from smapdask.runtime.blocks import BlockJob, Done, Gatherer, Read
 from smapdask.volume import Volume
-
-Deliver = Callable[[Done], None]
 
 
 @dataclass(frozen=True)
@@ -29,8 +27,8 @@ class Window:
     blocks: Box
     wanted: list[Triple]
 
-    def graph(self, deliver: Deliver | None) -> tuple[Any, list[Any]]:
-        """With a key for each wanted block. Its value is a `Done`, unless that is delivered."""
+    def graph(self, gather: Gatherer | None) -> tuple[Any, list[Any]]:
+        """With a key for each wanted block. Its value is the outcome, unless that is gathered."""
         import dask.array as da
 
         (job, reads), (start, stop) = self.job.split(), self.blocks
@@ -42,7 +40,7 @@ class Window:
         arrays = [self._array(read, before, after) for read in reads]
         is_cut = np.array(arrays[0].numblocks) > 1
         summaries = da.map_overlap(
-            _Task(_compute, job, places, deliver),
+            _Task(_compute, job, places, gather),
             *arrays,
             depth=[tuple((read.halo * is_cut).tolist()) for read in reads],
             boundary="none",
@@ -54,14 +52,6 @@ class Window:
         )
         keys = [(summaries.name, *place) for place in places]
         return summaries.dask.cull(set(keys)), keys
-
-    def compute(self) -> Done:
-        """Compute it on this thread alone, as one task of a cluster."""
-        from dask.local import get_sync
-
-        with worker_reusing_memory():
-            get_sync(*self.graph((done := Done()).add))
-        return done
 
     def _array(self, read: Read, before: list[int], after: list[int]) -> Any:
         import dask.array as da
@@ -78,6 +68,17 @@ class Window:
         meta = np.empty((0, 0, 0, 0), volume.dtype)
         task = _Task(_read, volume, cuts)
         return da.map_blocks(task, chunks=chunks, meta=meta, name=f"read-{uuid4().hex}")
+
+
+def compute_alone(windows: Sequence[Window]) -> Done:
+    """On this thread, as one task of a cluster. Together they cover whole groups."""
+    from dask.local import get_sync
+
+    gather = Gatherer(windows[0].job, (done := Done()).add)
+    with worker_reusing_memory():
+        for window in windows:
+            get_sync(*window.graph(gather))
+    return done
 
 
 class _Task:
@@ -98,12 +99,12 @@ class _Task:
 def _compute(
     job: BlockJob,
     places: dict[tuple[int, ...], Triple],
-    deliver: Deliver | None,
+    gather: Gatherer | None,
     block_id: tuple[int, ...],
     *values: np.ndarray,
 ) -> Any:
-    done = job.run(places[block_id], values)
-    return deliver(done) if deliver else done
+    outcome = job.run(index := places[block_id], values)
+    return gather(index, outcome) if gather else (index, outcome)
 
 
 def _read(volume: Volume, cuts: list[list[int]], block_id: tuple[int, ...]) -> np.ndarray:
