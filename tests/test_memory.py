@@ -16,7 +16,7 @@ from distributed import Client
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smapdask import InputError, segment
+from smapdask import InputError, open_volume, segment
 from smapdask.cli.main import main
 from smapdask.config.options import Options
 from smapdask.config.read_options import ReadOptions
@@ -81,6 +81,15 @@ def test_a_plan_stays_within_its_memory(shape, threads, megabytes, classes, dtyp
     assert 1 <= plan.threads <= threads
     assert plan.memory_bytes <= megabytes * 10**6
     assert plan.threads * (plan.task_bytes + plan.window_bytes) <= megabytes * 10**6 - LIBRARY_BYTES
+
+
+def test_slices_need_no_copy_where_the_given_memory_holds_them(tmp_path):
+    for z in range(2):
+        tifffile.imwrite(tmp_path / f"{z}.tif", shape=(30_000, 30_000), dtype="u1")
+    scan = Scan(open_volume(tmp_path))
+    tight, ample = (make_plan(scan, Options(classes=2, memory=cap), 1) for cap in ("2GB", "8GB"))
+    assert (tight.holds_scan, ample.holds_scan) == (False, True)
+    assert tight.scratch_bytes - ample.scratch_bytes >= 2 * 30_000**2
 
 
 def test_inspect_predicts_and_a_full_disk_is_refused(tmp_path, capsys, monkeypatch):

@@ -59,7 +59,7 @@ def test_a_write_of_part_of_a_shard_is_refused(tmp_path):
     [(1024, 1, (1, 1, 1)), (2048, 1, (2, 2, 2)), (10_000, 1, (2, 2, 2)), (2048, 4, (1, 1, 2))],
 )
 def test_shards_grow_until_they_are_few_or_large(edge, voxel_bytes, group):
-    assert block_group((edge,) * 3, (256,) * 3, voxel_bytes) == group
+    assert block_group((edge,) * 3, (256,) * 3, voxel_bytes, label_arrays.FEW_SHARDS) == group
 
 
 @pytest.fixture(scope="module")

@@ -69,10 +69,11 @@ class Crew:
         for who, answer in answers.items():
             if isinstance(answer, tuple):
                 members[who] = answer
-                self.client.run_on_scheduler(remote.offer_waiting_tasks, who)
             elif not isinstance(answer, OSError):  # or it has just left
                 cause = f"needs the same Python and Dask as here: {answer!r}"
                 self.problems[who] = f"the worker {who} {answer if type(answer) is str else cause}"
+        if admitted := list(members.keys() & answers):
+            self.client.run_on_scheduler(remote.offer_waiting_tasks, admitted)
         self.members = members
 
 

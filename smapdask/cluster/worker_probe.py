@@ -76,8 +76,8 @@ async def examine(resource: str, needs: tuple[Any, ...], dask_worker: Any) -> An
     return dask_worker.ip, threads, limit or 0, allowed
 
 
-def offer_waiting_tasks(address: str, dask_scheduler: Any) -> None:
+def offer_waiting_tasks(addresses: list[str], dask_scheduler: Any) -> None:
     """Dask does this when a worker joins, but not when it gains a resource."""
-    if (worker := dask_scheduler.workers.get(address)) in dask_scheduler.running:
+    for worker in dask_scheduler.running & set(map(dask_scheduler.workers.get, addresses)):
         tasks = dask_scheduler.bulk_schedule_unrunnable_after_adding_worker(worker)
         dask_scheduler.transitions(tasks, f"smapdask-{uuid4().hex}")

@@ -27,11 +27,11 @@ def spatial_axes(image: Volume) -> str:
     return "zyx" if "z" in image.axes else "yx"
 
 
-def block_group(shape: Triple, block: Triple, voxel_bytes: int) -> Triple:
-    """How many blocks share a shard. It does not depend on the workers, so nor do the files."""
+def block_group(shape: Triple, block: Triple, voxel_bytes: int, shards: int) -> Triple:
+    """How many blocks share a shard, to make no more `shards` than that if they stay small."""
     group, counts = [1, 1, 1], shrunk(shape, block)
     most = min(MOST_SHARD_BYTES // (math.prod(map(min, block, shape)) * voxel_bytes), MOST_BLOCKS)
-    while math.prod(shrunk(counts, triple(group))) > FEW_SHARDS and 2 * math.prod(group) <= most:
+    while math.prod(shrunk(counts, triple(group))) > shards and 2 * math.prod(group) <= most:
         group[min((a for a in (2, 1, 0) if group[a] < counts[a]), key=group.__getitem__)] *= 2
     return triple(group)
 
@@ -70,7 +70,8 @@ def create_two_levels(
     ome_version: str = "0.5",
 ) -> Volume:
     """The finest labels. A write also fills the next level, which spares reading them back."""
-    form = 0, dtype, block_group(level.shape, block, np.dtype(dtype).itemsize), ome_version
+    group = block_group(level.shape, block, np.dtype(dtype).itemsize, FEW_SHARDS)
+    form = 0, dtype, group, ome_version
     fine = create_level(folder / "0", level.shape, axes, block, *form)
     half = shrunk(block, level.factors)
     fine.array.coarser = create_level(folder / "1", level.coarser().shape, axes, half, *form).array

@@ -19,6 +19,8 @@ from smapdask.runtime.blocks import Patch, Read, Write
 from smapdask.runtime.runner import Runner
 from smapdask.volume import Volume
 
+COARSE_SHARDS = 8  # these levels take little time, so few workers need share them
+
 
 def create(
     runner: Runner,
@@ -73,7 +75,7 @@ def write_further_levels(runner: Runner, written: Volume, finest: Level, folder:
     for index, (level, next_level) in enumerate(itertools.pairwise(levels[1:]), start=2):
         grid, path = runner.grid(level.shape, voxel_bytes=4 * fine.voxel_bytes), folder / str(index)
         block = shrunk(grid.block, level.factors)
-        group = label_arrays.block_group(next_level.shape, block, fine.voxel_bytes)
+        group = label_arrays.block_group(next_level.shape, block, fine.voxel_bytes, COARSE_SHARDS)
         form = next_level.shape, fine.axes, block, 0, fine.dtype, group, version
         coarse = label_arrays.create_level(path, *form)
         function, writes = partial(_every_second, level.factors), [Write(coarse, level.factors)]

@@ -164,17 +164,20 @@ class Runner:
     def _on_cluster(self, tasks: Iterator[list[Window]], gather: Gatherer) -> None:
         """A worker runs whole windows: their 25 tasks a block would swamp the scheduler."""
         from distributed import as_completed
+        from distributed.protocol.pickle import dumps
 
         client, where = self.crew.client, {"resources": self.crew.resources}
         running, finished = set[Any](), as_completed(loop=client.loop)
+        # Dask would pickle it three times for each task, which was half of the command's work.
+        job = None if gather.job.reads_dask else dumps(gather.job)
 
         def submit(task: list[Window]) -> list[Any]:
-            if gather.job.reads_dask:  # its own graph may hold data on the cluster
-                graphs = (window.graph(None) for window in task)
-                return [
-                    each for graph in graphs for each in client.get(*graph, sync=False, **where)
-                ]
-            return [client.submit(compute_alone, task, pure=False, **where)]
+            if job:
+                parts = [(window.blocks, window.wanted) for window in task]
+                return [client.submit(compute_alone, job, parts, pure=False, **where)]
+            # A Dask array's own graph may hold data on the cluster.
+            lists = (client.get(*window.graph(None), sync=False, **where) for window in task)
+            return list(itertools.chain.from_iterable(lists))
 
         try:
             while True:
@@ -186,7 +189,7 @@ class Runner:
                     return
                 running.difference_update(batch := finished.next_batch())
                 for result in client.gather(batch):
-                    gather(*result) if gather.job.reads_dask else gather.deliver(result)
+                    gather.deliver(result) if job else gather(*result)
         finally:
             client.cancel(list(running))
 

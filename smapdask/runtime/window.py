@@ -1,5 +1,6 @@
 """The `map_overlap` graph of one window of blocks."""
 
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -70,14 +71,14 @@ class Window:
         return da.map_blocks(task, chunks=chunks, meta=meta, name=f"read-{uuid4().hex}")
 
 
-def compute_alone(windows: Sequence[Window]) -> Done:
+def compute_alone(pickled_job: bytes, windows: Sequence[tuple[Box, list[Triple]]]) -> Done:
     """On this thread, as one task of a cluster. Together they cover whole groups."""
     from dask.local import get_sync
 
-    gather = Gatherer(windows[0].job, (done := Done()).add)
+    gather = Gatherer(job := pickle.loads(pickled_job), (done := Done()).add)
     with worker_reusing_memory():
         for window in windows:
-            get_sync(*window.graph(gather))
+            get_sync(*Window(job, *window).graph(gather))
     return done
 
 

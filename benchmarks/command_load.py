@@ -1,0 +1,101 @@
+"""What a task costs the command, and how many files a large result is.
+
+python benchmarks/command_load.py [WORKERS]
+
+The workers are threads of one other process. Each task carries the function of a real labelling
+pass, and gives back its summary, but computes nothing.
+"""
+
+import copy
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from distributed import Client, LocalCluster
+
+import smapdask
+from smapdask.cluster.crew import enlisted
+from smapdask.geometry import Level
+from smapdask.io.label_arrays import create_two_levels
+from smapdask.job.outputs import write_further_levels
+from smapdask.runtime.blocks import Read, Write
+from smapdask.runtime.checkpoint import Checkpoint
+from smapdask.runtime.grid import Grid
+from smapdask.runtime.progress import Progress
+from smapdask.runtime.runner import Runner
+from smapdask.volume import Volume
+
+import phantoms
+
+TASKS = 1000
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+
+
+def real_pass():
+    """The block function and the summary of a small scan's labelling."""
+    seen, map_blocks = [], Runner.map_blocks
+
+    def watched(runner, description, function, *rest):
+        seen.append((description, function, map_blocks(runner, description, function, *rest)))
+        return seen[-1][2]
+
+    Runner.map_blocks, random, shape = watched, np.random.default_rng(0), (64, 64, 64)
+    truth = phantoms.regions(random, shape, 2, 4)
+    smapdask.segment(phantoms.as_uint8(70 + 100 * truth + 15 * phantoms.noise(random, shape)), 2)
+    Runner.map_blocks = map_blocks
+    return next(each[1:] for each in reversed(seen) if each[0] == "Labelling level 0")
+
+
+def stand_in(function, summary, core, source):
+    return [], copy.deepcopy(summary)
+
+
+def blank(shape):
+    import zarr
+
+    return Volume(zarr.zeros(shape, dtype="u1"), "zyx")
+
+
+def task_load(count, folder):
+    function = partial(stand_in, *real_pass())
+    worker = {"cls": "distributed.Worker", "opts": {"nthreads": 1, "memory_limit": 0, **LOOPBACK}}
+    with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client:
+        line = [sys.executable, "-m", "distributed.cli.dask_spec", cluster.scheduler_address]
+        line += ["--spec", json.dumps(dict.fromkeys(range(count), worker))]
+        with subprocess.Popen(line, stderr=subprocess.DEVNULL) as workers:
+            try:
+                client.wait_for_workers(count)
+                with enlisted(client, [], [folder], Progress()) as crew:
+                    begun = time.process_time()
+                    time.sleep(5)
+                    idle = (time.process_time() - begun) / 5
+                    runner = Runner(count, crew=crew, window_bytes=1, checkpoint=Checkpoint(folder))
+                    grid = Grid((TASKS, 1, 1), (1, 1, 1))
+                    begun, wall = time.process_time(), time.monotonic()
+                    runner.map_blocks(None, function, grid, [Read(blank(grid.shape))])
+                    busy = time.process_time() - begun - idle * (time.monotonic() - wall)
+            finally:
+                workers.kill()
+    print(f"{count} workers: {1000 * busy / TASKS:.1f} ms of the command and its scheduler a task,")
+    print(f"and {1000 * idle / count:.2f} ms a second for each worker's heartbeat.")
+
+
+def file_count(folder):
+    level, block = Level((2048,) * 3, (1.0, 1.0, 1.0)), (256,) * 3
+    labels, runner = create_two_levels(folder, level, "zyx", block), Runner()
+    source = Volume(np.broadcast_to(np.uint8(1), level.shape), "zyx")
+    grid = Grid(level.shape, block)
+    runner.map_blocks(None, lambda _, x: ([x.values], None), grid, [Read(source)], [Write(labels)])
+    write_further_levels(runner, labels, level, folder)
+    print(f"8.6 Gvoxel of labels: {sum(path.is_file() for path in folder.rglob('*'))} files.")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        task_load(int(sys.argv[1]) if sys.argv[1:] else 100, Path(temporary, "checkpoint"))
+        file_count(Path(temporary, "labels"))
