@@ -1,123 +1,117 @@
-"""Tells a sample from the tube or sleeve around it, whose outline a cylinder is first fitted to.
+"""Tells a specimen from the tube or sleeve around it.
 
-A holder is the same all the way round and along. A sample of several phases is not.
+A holder is round, and of one grey all the way round and along, up to a step. That grey is not the
+specimen's solid, or a gap lies between them. Otherwise it is a skin, such as a bone's cortex.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import numpy as np
-import scipy
 
-from smapdask.config.options import Options
-from smapdask.geometry import Triple, shrunk
-from smapdask.runtime.runner import Runner
-from smapdask.scanner.cylinder import MARGIN, Cylinder, fit_cylinder
-from smapdask.scanner.overview import overview
-from smapdask.scanner.scan import Scan
-from smapdask.scanner.thresholds import otsu_cut
-from smapdask.volume import Volume
+from smapdask.scanner.cylinder import Cylinder, fit_cylinder
+from smapdask.scanner.matter import Matter
+from smapdask.scanner.survey import Survey, smoothed
 
-if TYPE_CHECKING:
-    from smapdask.fit.sample import EncodedSample
-
-WORDING = {
-    "cylinder": (
-        "outside a cylinder of radius {0[radius]:.1f} voxels",
-        "voxels outside a cylinder fitted to the sample",
-    ),
-    "holder": ("a holder around it, {:.0f} voxels thick", "the sample's holder"),
-}
-LATTICE = (48, 384, 384)
-SECTORS = 30
-RAYS = 12  # in each sector
-INNERMOST = 0.2  # of the radius
-THINNEST = 4  # steps of the lattice; a thinner layer cannot be told from the blur of the rim
-FEWEST_PLANES = 16  # in fewer, a large grain is as even as a holder
-LEAST_VARIETY = 1.5  # the sample's spread over the holder's
+FEWEST_LAYERS = 12  # a narrower tube's wall cannot be told from its blur
+FAINTEST = 0.6  # of the level of matter; a fainter wall passes for surroundings
+THICKEST = 0.7  # of the radius
+LEAST_STEP = 0.15  # of the wall's contrast: a nearer grey is its own, but for cupping
+LEAST_EVEN = 0.8  # the share of the wall's best layer that has its grey
+MOST_ALIKE = 0.25  # the share of the solid inside that may have the wall's grey too
+RARER = 0.3  # features in a wall, or solid in a gap, are so much rarer than in the specimen
+LEAST_SHARE = 0.02  # of a tube, for its content or the content's features to count
 
 
-def find_core(
-    runner: Runner, scan: Scan, sample: "EncodedSample", options: Options
-) -> tuple[Volume, dict[str, Any]]:
-    """A cylinder around the sample, inside any holder."""
-    image = scan.image
-    strides, (_, along_y, along_x) = shrunk(image.shape, LATTICE), image.level.spacing
-    grey = overview(runner, scan, sample.scales, strides, 1, "Fitting the cylinder").mean(axis=0)
-    outer = fit_cylinder(grey, strides, image.shape, along_y / along_x)
-    core = without_holder(outer, grey, strides) or outer
-    findings: dict[str, Any] = {} if core is outer else {"holder": outer.radius - core.radius}
-    findings["cylinder"] = {"centre": core.centre, "tilt": core.tilt, "radius": core.radius}
-    return Volume(replace(core, data_bar=image.data_bar), "zyx"), findings
+class Holder(NamedTuple):
+    """The two sides of a tube's wall, and whether a gap lies inside it."""
+
+    outer: Cylinder
+    inner: Cylinder
+    is_loose: bool
 
 
-def without_holder(outer: Cylinder, overview: np.ndarray, strides: Triple) -> Cylinder | None:
-    """The sample inside `outer`, if a holder lies between them."""
-    step = strides[2]
-    radii = np.arange(INNERMOST * outer.radius, outer.radius + MARGIN + THINNEST * step, step)
-    within = int(np.searchsorted(radii, outer.radius))
-    if within < 5 * THINNEST or len(overview) < FEWEST_PLANES:
+class _Layers:
+    """The cells `within` a cylinder, in layers one cell thick from its mantle inwards."""
+
+    def __init__(self, depths: np.ndarray, within: np.ndarray) -> None:
+        self.within, self.of_cell = within, depths[within].astype(np.uint16)
+        self.sizes = np.bincount(self.of_cell)
+
+    def shares(self, chosen: np.ndarray) -> np.ndarray:
+        return np.bincount(self.of_cell, chosen[self.within]) / np.maximum(self.sizes, 1)
+
+    def medians(self, values: np.ndarray) -> np.ndarray:
+        ordered = values[self.within][np.argsort(self.of_cell, kind="stable")]
+        layers = np.split(ordered, self.sizes.cumsum()[:-1])
+        return np.array([np.median(each) if each.size else 0 for each in layers])
+
+    def odd_shares(self, values: np.ndarray, leeway: float) -> np.ndarray:
+        """How much of each layer is unlike the rest of it."""
+        is_odd = np.abs(values[self.within] - self.medians(values)[self.of_cell]) > leeway
+        return np.bincount(self.of_cell, is_odd) / np.maximum(self.sizes, 1)
+
+    def mean_from(self, first: int, shares: np.ndarray) -> float:
+        return float(np.average(shares[first:], weights=self.sizes[first:]))
+
+
+def find_holder(seen: Survey, matter: Matter) -> Holder | None:
+    # A wall as faint as the level of matter is only partly solid.
+    faint = smoothed(matter.contrast, matter.field.cells, seen.steps, 1.0) > FAINTEST
+    for region in matter.solid, faint & matter.field.cells:
+        if (outer := fit_cylinder(region, seen)) and (holder := _holder(seen, matter, outer)):
+            return holder
+    return None
+
+
+def _holder(seen: Survey, matter: Matter, outer: Cylinder) -> Holder | None:
+    cell = seen.cells.strides[2]
+    depths = outer.cell_depths(seen.cells) / cell
+    within = matter.field.cells & (depths > 0)
+    (planes,) = filled_planes(matter.solid, within).nonzero()
+    spare = len(planes) // 8  # at its ends are plugs and platens
+    within[: planes[spare]] = within[planes[-1 - spare] + 1 :] = False
+    if depths[within].max(initial=0) < FEWEST_LAYERS:
         return None
-    greys = _along_rays(outer, overview, strides, radii)
-    spreads, middle = greys[..., :within].std(axis=(0, 2)), within // 3
-    varied = np.sqrt((spreads[:, :middle] ** 2).mean())
-    even = greys[..., :within].std(axis=(0, 1, 2)).min()
-    if not varied > LEAST_VARIETY * even:
+    if not (wall := _wall(_Layers(depths, within), matter)):
         return None
-    # Capped, so that the holder's own edges count for no more than their width.
-    votes = np.ma.minimum(spreads, varied) - (varied + even) / 2
-    y, x, radius = _best_circle(votes.filled(0).cumsum(axis=1), radii[0] / step)
-    end = round(radius - radii[0] / step)
-    if not middle < end < within - THINNEST or _is_a_skin(greys, end, within):
+    # The wall may be a little uneven, so half of the layer in which it ends goes with it.
+    return Holder(outer, replace(outer, radius=outer.radius - (wall[0] + 0.5) * cell), wall[1])
+
+
+def filled_planes(solid: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """The slices from the first to the last that holds half as much as the fuller ones do."""
+    counts = (solid & within).sum(axis=(1, 2))
+    full = counts >= np.quantile(counts, 0.9) / 2
+    return np.maximum.accumulate(full) & np.maximum.accumulate(full[::-1])[::-1]
+
+
+def _wall(layers: _Layers, matter: Matter) -> tuple[int, bool] | None:
+    """How many layers a holder takes up, and whether it is loose."""
+    greys = layers.medians(matter.contrast)
+    # The wall's grey is where the rise from the surroundings ends.
+    first = int(np.argmax((greys[:-1] > FAINTEST) & (greys[1:] < 1.05 * greys[:-1])))
+    leeway = max(LEAST_STEP * greys[first], 2.5 * matter.noise)
+    is_alike = np.abs(matter.contrast - greys[first]) < leeway
+    alike = layers.shares(is_alike)
+    best = first + int(alike[first : first + 3].argmax())
+    (ends,) = np.nonzero(alike[best : int(THICKEST * len(alike))] < 0.5)
+    if alike[best] < LEAST_EVEN or not ends.size:
         return None
-    centre = outer.centre[0] + y * step / outer.aspect, outer.centre[1] + x * step
-    return replace(outer, centre=centre, radius=(radius - 1) * step - MARGIN)
-
-
-def _best_circle(gains: np.ndarray, first: float) -> tuple[float, float, float]:
-    """(y, x, radius) with the most `gains` (sector, radius from `first` on) along its rim."""
-    angles, length = _angles(SECTORS), gains.shape[1]
-    centre, radii = np.zeros(2), first + np.arange(length)[:, None]
-    for pitch in (length / 20, length / 100, 0.25):
-        centres = centre + pitch * np.mgrid[-7:8, -7:8].reshape(2, -1).T
-        along = centres @ [np.sin(angles), np.cos(angles)]
-        across = (centres**2).sum(axis=1, keepdims=True) - along**2
-        rims = along[:, None] + np.sqrt(np.maximum(radii**2 - across[:, None], 0)) - first
-        scores = gains[np.arange(SECTORS), np.rint(rims).astype(int).clip(0, length - 1)].sum(2)
-        scores[rims.max(axis=2) > length] = -np.inf
-        best, at = np.unravel_index(scores.argmax(), scores.shape)
-        centre = centres[best]
-    return float(centre[0]), float(centre[1]), float(radii[at, 0])
-
-
-def _along_rays(
-    outer: Cylinder, overview: np.ndarray, strides: Triple, radii: np.ndarray
-) -> np.ma.MaskedArray:
-    """(z, sector, ray, radius), masked where there is no data."""
-    angles = _angles(SECTORS * RAYS).reshape(SECTORS, RAYS, 1)
-    rows, columns = radii * np.sin(angles) / outer.aspect, radii * np.cos(angles)
-    greys = []
-    for z, plane in enumerate(overview):
-        y, x = np.add(outer.centre, np.multiply(outer.tilt, z * strides[0]))
-        places = (y + rows) / strides[1], (x + columns) / strides[2]
-        greys.append(scipy.ndimage.map_coordinates(plane, places, order=1, cval=np.nan))
-    return np.ma.masked_invalid(greys)
-
-
-def _angles(count: int) -> np.ndarray:
-    return 2 * np.pi * (np.arange(count) + 0.5) / count
-
-
-def _is_a_skin(greys: np.ma.MaskedArray, end: int, within: int) -> bool:
-    """Whether the even layer is the sample's own solid, as a bone's cortex or a casting's is."""
-    inner, beyond = greys[..., end // 2 : end].compressed(), greys[..., -1].compressed()
-    if not (cut := otsu_cut(inner)):
-        return True
-    void, solid = inner[inner < cut.threshold], inner[inner >= cut.threshold]
-    outside = np.median(beyond if beyond.size else void)
-    if outside > cut.threshold:
-        void, solid = solid, void
-    layers = np.ma.median(greys[..., end + 1 : within - 2], axis=(0, 1, 2))
-    contrast = max(abs(solid.mean() - void.mean()), abs(solid.mean() - outside) / 2)
-    leeway = 0.3 * contrast + solid.std() / 2
-    return bool(np.abs(layers - solid.mean()).max() < leeway)
+    end, filled = best + int(ends[0]), layers.shares(matter.solid)
+    if layers.mean_from(end + 2, filled) < LEAST_SHARE:
+        return None
+    if filled[end : end + 3].min() < RARER * filled[end + 3 : -3].max(initial=0):
+        return end, True
+    crests, same = (
+        layers.mean_from(end + 2, layers.shares(cells))
+        for cells in (matter.crests, matter.crests & is_alike)
+    )
+    # Hardening and fringes brighten a rim too, but that is peaked, and the specimen shows through.
+    is_wall = (np.abs(greys[first:end] - greys[best]) < leeway / 4).sum() >= 3
+    # Peaks, because a thin wall's own grey wavers as it passes between the cells.
+    for values in (matter.contrast, matter.peaks):
+        odd = layers.odd_shares(values, leeway)
+        variety = layers.mean_from(end + 2, odd)
+        is_wall |= variety > LEAST_SHARE and odd[first:end].min() < RARER * variety
+    return (end, False) if is_wall and same < MOST_ALIKE * crests else None

@@ -12,13 +12,16 @@ MOST_SPECKS = 1e-3
 MOST_LONE = 1e-4
 NEAR = 0.02  # of the subject's range
 FADE = 0.6  # the border's distance from the value, over that of voxels further in
+STEP = 0.2  # of the border's median distance from the value: a fade has many voxels nearer
 
 
 @dataclass(frozen=True)
 class Padding:
-    """Attributes:
-    values: One for each channel.
-    also_occurs: Whether the subject has this value by chance, so that only patches of it count.
+    """The exact value that fills the scan where there is no subject.
+
+    Attributes:
+        values: One for each channel.
+        also_occurs: Whether the subject has this value by chance, so that only patches count.
     """
 
     values: tuple[float, ...]
@@ -75,7 +78,7 @@ def _fades_in(values: np.ndarray, value: float, centres: np.ndarray, rest: np.nd
         np.abs(values[rest & rings[n] & ~inner] - value)
         for n, inner in ((1, centres), (4, rings[3]))
     )
-    if not (border.size and further.size):
+    if not (border.size and further.size) or np.quantile(border, 0.02) > STEP * np.median(border):
         return False
     return bool((np.quantile(border, [0.15, 0.5]) < FADE * np.quantile(further, [0.15, 0.5])).any())
 

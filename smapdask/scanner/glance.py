@@ -1,0 +1,47 @@
+"""Two slices and the sample tell most scans without a specimen, and spare them a survey."""
+
+import numpy as np
+
+from smapdask.geometry import Box
+from smapdask.runtime.runner import Runner
+from smapdask.scanner.matter import readings
+from smapdask.scanner.scan import Scan
+from smapdask.scanner.specimen import LEAST_IF_UNCLEAR, may_be_a_specimen
+from smapdask.scanner.survey import survey
+
+HEIGHTS = (1 / 2, 1 / 16)  # a core that lies across the slices may fill the middle one
+CELLS = 128**2
+NEAR, FAR = 3, 12  # voxels: noise differs as much over the first as over the second
+MOST_TEXTURE = 1.15  # so empty space has about 1 for their ratio
+LEAST_SCATTERED = 2e-4  # the share of a slice; noise leaves less
+
+
+def may_hold_a_specimen(runner: Runner, scan: Scan, codes: np.ndarray, zero: np.ndarray) -> bool:
+    """`codes` (c, z, y, x) are the sample's."""
+    (depth, height, width), slices = scan.image.shape, []
+    for z in dict.fromkeys(int(depth * share) for share in HEIGHTS):
+        box = Box.at((z, 0, 0), (1, height - scan.image.data_bar, width))
+        seen = survey(runner, scan, box, CELLS, zero)
+        for matter in readings(seen, seen.valid):
+            if may_be_a_specimen(matter) and matter.share > LEAST_IF_UNCLEAR:
+                return True
+            slices.append(matter)
+    # A small specimen is still possible, and these slices may have missed it.
+    if not all(map(_is_mostly_empty, codes)):
+        return False
+    return any(map(may_be_a_specimen, slices)) or all(m.share < LEAST_SCATTERED for m in slices)
+
+
+def _is_mostly_empty(codes: np.ndarray) -> bool:
+    rows = codes.reshape(-1, codes.shape[-1])
+    rows = rows[:: rows.size // 200_000 + 1].astype(np.float32)
+    if not (
+        valid := (rows[:, FAR:] > 0) & (rows[:, :-FAR] > 0) & (rows[:, NEAR:][:, : NEAR - FAR] > 0)
+    ).any():
+        return False
+    near, far = (
+        np.abs(rows[:, lag:] - rows[:, :-lag])[:, : valid.shape[1]][valid] for lag in (NEAR, FAR)
+    )
+    # Capped, so that the specimen's own few voxels count for little.
+    cap = 2 * np.quantile(far, 0.75)
+    return bool(np.minimum(far, cap).sum() <= MOST_TEXTURE * np.minimum(near, cap).sum())
