@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cmp_to_key
 from os import PathLike
 from pathlib import Path
@@ -15,7 +15,7 @@ from smapdask.errors import InputError
 
 FORMAT = "smapdask-model"
 VERSION = 2
-SINCE_VERSION_2 = ("outlined",)
+SINCE_VERSION_2 = ("outlined", "phases", "least_phases", "landmarks")
 SAME_MEAN = 0.1  # standard deviations
 
 
@@ -126,6 +126,15 @@ class Boundary:
 
 
 @dataclass(frozen=True, eq=False)
+class Landmarks:
+    """What a model's own scan looked like, by which its classes are found in another."""
+
+    greys: np.ndarray  # (K, d), inside each class
+    shares: np.ndarray  # (K,)
+    roughness: np.ndarray  # (d,), how neighbours differ, which hints at another scan's gain
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     """Everything that decides the labels of an image.
 
@@ -136,8 +145,11 @@ class Model:
         sweeps: Checkerboard sweeps at each scale.
         boundary: None under `--preset paper`.
         stiffness: Scales the Potts coupling of `--method rjmcmc`.
-        names: What the user calls the classes.
+        names: What the user calls the phases.
         outlined: Whether it was fitted inside a specimen's outline. Its scans then get one too.
+        phases: The label 1..P of each class, if names or marks have joined or renumbered them.
+        least_phases: How many were asked for, if the scan showed fewer. The others stay empty.
+        landmarks: None under `--preset paper`, for one class, and in a file of version 1.
     """
 
     grey_scales: tuple[GreyScale, ...]
@@ -148,10 +160,61 @@ class Model:
     stiffness: float = 1.0
     names: tuple[str, ...] | None = None
     outlined: bool = False
+    phases: tuple[int, ...] | None = None
+    least_phases: int = 0
+    landmarks: Landmarks | None = None
 
     @property
     def classes(self) -> int:
         return len(self.mixtures)
+
+    @property
+    def phase_count(self) -> int:
+        """How many labels it gives."""
+        return max(int(self.phase_table.max()), self.least_phases)
+
+    @property
+    def phase_table(self) -> np.ndarray:
+        """The label for each class 0..K."""
+        return np.array([0, *(self.phases or range(1, self.classes + 1))], np.uint8)
+
+    @property
+    def noise(self) -> np.ndarray:
+        """The usual standard deviation within a class, in each channel."""
+        return np.sqrt(np.mean([each.covariance.diagonal() for each in self.mixtures], axis=0))
+
+    @property
+    def class_distances(self) -> np.ndarray:
+        """Between the means of each two classes, in units of the noise."""
+        means = np.array([each.mean for each in self.mixtures]) / self.noise
+        return np.linalg.norm(means[:, None] - means, axis=2)
+
+    @property
+    def contrast(self) -> np.ndarray:
+        """Between the two nearest classes, in each channel's units; at least the noise."""
+        return self.noise * max(np.sort(self.class_distances, axis=1)[:, 1].min(), 1)
+
+    def by_phase(self, voxels: np.ndarray) -> "Model":
+        """With one class a phase, given each class's `voxels`. It describes, and cannot label."""
+        if not self.phases:
+            return self
+        is_in = self.phase_table[1:] == np.c_[1 : self.phase_count + 1]
+        is_in[~is_in.any(axis=1), 0] = True  # any class can stand in for an empty phase
+        shares = is_in * (voxels + 1e-3)
+        shares /= shares.sum(axis=1, keepdims=True)
+        mixtures = []
+        for row in shares:
+            own = [(share, m) for share, m in zip(row, self.mixtures, strict=True) if share]
+            parts = ((share * m.weights, m.means, m.covariances) for share, m in own)
+            mixtures.append(Mixture(*map(np.concatenate, zip(*parts, strict=True))))
+        boundary = self.boundary and replace(
+            self.boundary,
+            centres=shares @ self.boundary.centres,
+            noise=shares @ self.boundary.noise,
+        )
+        return replace(
+            self, mixtures=tuple(mixtures), boundary=boundary, phases=None, least_phases=0
+        )
 
     def to_json(self) -> str:
         """In the oldest version that holds it, so that pipelines know their models again."""
@@ -189,6 +252,10 @@ class Model:
             boundary = _record(Boundary, boundary, "boundary", steps=steps)
         if not (names is None or (type(names) is list and all(type(n) is str for n in names))):
             raise ValueError("names must be a list of words")
+        phases = _numbers(stored.get("phases", []), np.ndarray, "phases")
+        least_phases = _numbers(stored.get("least_phases", 0), int, "least_phases")
+        if not {*phases.flat, least_phases or 1} <= set(range(1, MOST_CLASSES + 1)):
+            raise ValueError(f"phases and least_phases must be from 1 to {MOST_CLASSES}")
         model = cls(
             tuple(_record(GreyScale, scale, "grey_scales") for scale in stored["grey_scales"]),
             tuple(_record(Mixture, mixture, "mixtures") for mixture in stored["mixtures"]),
@@ -198,6 +265,9 @@ class Model:
             _numbers(stored["stiffness"], float, "stiffness"),
             tuple(names) if names else None,
             stored.get("outlined") is True,
+            tuple(map(int, phases.flat)) or None,
+            least_phases * bool(phases.size),
+            _record(Landmarks, stored["landmarks"], "landmarks") if "landmarks" in stored else None,
         )
         model._check()
         return model
@@ -222,8 +292,15 @@ class Model:
             if not (mixture.weights > 0).all():
                 raise ValueError("a mixture's weights are out of range")
             np.linalg.cholesky(mixture.covariances)
-        if not 0 < len(self.thetas) < 20 or len(self.names or self.mixtures) != self.classes:
+        if not 0 < len(self.thetas) < 20 or (self.names and len(self.names) != self.phase_count):
             raise ValueError("its number of scales or of names is out of range")
+        if len(self.phase_table) != self.classes + 1:
+            raise ValueError("its phases are not one for each class")
+        if (own := self.landmarks) and not (
+            own.greys.shape == (*own.shares.shape, *own.roughness.shape) == (self.classes, channels)
+            and own.shares.min() >= 0 < own.roughness.min()
+        ):
+            raise ValueError("its landmarks are out of range")
         if boundary := self.boundary:
             by_class, kinds = (self.classes, channels), min(self.classes - 1, 2)
             stencils = ((2, 2, 2), (kinds, 2, 2, 2)), ((4, 4, 4), (kinds, 3, 3, 3))

@@ -1,7 +1,9 @@
 """What a segmentation gives back."""
 
 import itertools
-from dataclasses import dataclass
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,7 @@ from smapdask.io.layout import (
 from smapdask.measure.interfaces import voxel_measure
 from smapdask.model import Model
 from smapdask.report.contents import Contents, Exhibits
+from smapdask.report.repeat import located
 from smapdask.volume import Volume
 
 if TYPE_CHECKING:
@@ -30,25 +33,29 @@ SUMMARY_VERSION = 1
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Attributes:
-    volume: The labels, with their voxel size.
-    probability_volume: Each class's probability, if they were asked for.
-    model: What gave them; pass it as `model` to label another scan alike.
-    counts: Voxels with each label 0..K.
-    intervals: (class, low or high) for the fractions.
-    interfaces: The area (class, class) between two classes, in the voxel size's unit.
-    profiles: The voxels (z, class) in each slice.
-    means: Mean value (class, channel) of each class's voxels; NaN if it has none.
-    spreads: Their standard deviation.
-    unfit: The share of the valid voxels that are far from every class.
-    findings: Counts of flawed voxels, and any flaw or mask that was found.
-    changes: How far each pass over the volume moved the class means; 1 or less is converged.
-    class_count: The evidence for the number of classes, if it was inferred.
-    traces: For each chain of the sampler: k, the class parameters and the acceptance rates.
-    warnings: What a reader of the fractions should know.
-    recipe: The input, and each option that decided the labels and was not the default.
-    exhibits: What else the report shows.
-    path: The OME-Zarr folder or the label file, if one was written.
+    """The labels of an image, and all that was measured of them.
+
+    Attributes:
+        volume: The labels, with their voxel size.
+        probability_volume: Each class's probability, if they were asked for.
+        model: What gave them; pass it as `model` to label another scan alike.
+        counts: Voxels with each label 0..K.
+        intervals: (class, low or high) for the fractions.
+        interfaces: The area (class, class) between two classes, in the voxel size's unit.
+        profiles: The voxels (z, class) in each slice.
+        means: Mean value (class, channel) of each class's voxels; NaN if it has none.
+        spreads: Their standard deviation.
+        unfit: The share of the valid voxels that are far from every class.
+        findings: Counts of flawed voxels, and any flaw or mask that was found.
+        changes: How far each pass over the volume moved the class means; 1 or less is converged.
+        class_count: The evidence for the number of classes, if it was inferred.
+        traces: For each chain of the sampler: k, the class parameters and the acceptance rates.
+        warnings: What a reader of the fractions should know.
+        recipe: The input, and each option that decided the labels and was not the default.
+        exhibits: What else the report shows.
+        path: The OME-Zarr folder or the label file, if one was written.
+        folder: Where the run was started, which the recipe's paths are relative to.
+        saver: Does the work of `save`. It is a job, and jobs lie above results.
     """
 
     volume: Volume
@@ -69,6 +76,8 @@ class Result:
     recipe: dict[str, Any]
     exhibits: Exhibits
     path: Path | None = None
+    folder: str = field(default_factory=os.getcwd)
+    saver: "Callable[[Result, Any, bool], Result] | None" = None
 
     @property
     def labels(self) -> "dask.array.Array":
@@ -83,7 +92,7 @@ class Result:
 
     @property
     def classes(self) -> int:
-        return self.model.classes
+        return self.model.phase_count
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -110,7 +119,9 @@ class Result:
             "version": SUMMARY_VERSION,
             "smapdask": __version__,
             "recipe": self.recipe,
+            "inputs": located(self.recipe, self.folder),
             "shape": self.volume.shape,
+            "offset": self.volume.offset,
             "spacing": self.volume.spacing,
             "unit": self.volume.unit,
             "classes": self.classes,
@@ -121,6 +132,7 @@ class Result:
             "excluded_voxels": int(self.counts[0]),
             "volumes": self.volumes,
             "surfaces": self.interfaces.sum(axis=1).tolist(),
+            "specific_surfaces": (self.interfaces.sum(axis=1) / valid).tolist(),
             "interfaces": interfaces,
             "means": _or_null(self.means),
             "spreads": _or_null(self.spreads),
@@ -131,6 +143,11 @@ class Result:
             "class_count": self.class_count,
             "warnings": self.warnings,
         }
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> "Result":
+        """Write all that `output=path` would have, and return the result that reads from there."""
+        assert self.saver, "results come from smapdask.segment"
+        return self.saver(self, path, overwrite)
 
     def files(self) -> dict[str, str]:
         if not self.path:
@@ -145,10 +162,8 @@ class Result:
 
     def contents(self) -> Contents:
         """All that the tables and the report need."""
-        level = self.volume.level
-        return Contents(
-            self.summary(), level, self.model, self.profiles, self.traces, self.exhibits
-        )
+        level, model = self.volume.level, self.exhibits.model or self.model
+        return Contents(self.summary(), level, model, self.profiles, self.traces, self.exhibits)
 
     def report(self) -> str:
         """The HTML report, also for a result without an `output`."""

@@ -86,7 +86,7 @@ def test_help_imports_nothing_heavy():
     ("arguments", "cause"),
     [
         ("segment absent.tif out.zarr --classes 2", "absent.tif does not exist"),
-        ("segment notes/a.txt out.zarr --classes 2", "a.txt is not a TIFF"),
+        ("segment notes/a.txt out.zarr --classes 2", "a.txt is in no format"),
         ("segment notes out.zarr --classes 2", "no TIFF slices"),
         ("segment scan.tif out.zarr --classes 0", "classes must be"),
         ("segment scan.tif out.zarr --classes two", "--classes"),

@@ -47,7 +47,7 @@ def test_scribbles_reach_a_phase_that_the_sample_would_miss():
 
 @pytest.mark.parametrize(
     ("values", "cause"),
-    [((0, 0), "empty"), ((1, 3), "do not mark class 2"), ((1, 255), "hold 255")],
+    [((0, 0), "empty"), ((1, 1.5), "hold 1.5"), ((-1, 1), "hold -1")],
 )
 def test_unusable_scribbles(values, cause):
     image, truth = easy_scan()

@@ -21,7 +21,7 @@ from smapdask.cli.main import build_parser, main
 from smapdask.io import layout
 from smapdask.io.ome_labels import class_colour
 from smapdask.job.documents import write_documents
-from smapdask.report.wording import command
+from smapdask.report.repeat import command
 
 import phantoms
 from helpers import easy_scan
@@ -109,13 +109,19 @@ def test_markup_stays_text_in_the_report(page, result):
     assert page("h1")[0].text == FILE.removeprefix("data/")
     assert [cell.text for cell in page("#phases td:first-child")] == NAMES
     assert page(".warnings li")[0].text == "Mind <i>this</i>."
-    assert shlex.split(page("pre")[0].text)[2:] == [FILE, "OUTPUT", "--names", ",".join(NAMES)]
+    assert shlex.split(page("#command")[0].text)[2::3] == [
+        f"{result.folder}/{FILE}",
+        ",".join(NAMES),
+    ]
     shown = [float(cell.text) / 100 for cell in page("#phases .main")]
     assert shown == pytest.approx(result.fractions, abs=1e-4)
 
 
 def test_the_overlay_switches(page):
-    detail = page(".picture > div")[3]
+    detail = page(".picture > div")[2]
+    page("#planes")[0].parent.execute_script(
+        "document.querySelectorAll('.frame').forEach(f => f.remove())"
+    )
     overlay = pixels(detail)
     click(page, "Image")
     image = pixels(detail)
@@ -224,11 +230,11 @@ def test_the_command_shows_intervals_and_names_the_files(output, tmp_path, capsy
 @given(st.text(min_size=1), st.text(min_size=1).filter(lambda text: text != "--"))
 def test_the_repeated_command_parses_back(source, mask):
     recipe = {"input": source, "mask": mask, "spacing": [2, 0.5, 0.5], "whole_chain": True}
-    parsed = build_parser().parse_args(shlex.split(command(recipe))[1:])
+    parsed = build_parser().parse_args(shlex.split(command(recipe, "out"))[1:])
     assert parsed.input in (source, "./" + source)
     assert (parsed.mask, parsed.spacing, parsed.whole_chain) == (mask, "2,0.5,0.5", True)
 
 
 def test_a_crop_is_repeated_as_it_is_typed():
     recipe = {"input": "scan.tif", "crop": [[-8, None], [None, None], [10, 20]]}
-    assert command(recipe) == "smapdask segment scan.tif OUTPUT --crop=-8:,:,10:20"
+    assert command(recipe, "out") == "smapdask segment scan.tif out --crop=-8:,:,10:20"

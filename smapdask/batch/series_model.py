@@ -12,7 +12,7 @@ from smapdask.io.places import write_whole
 from smapdask.model import Model
 
 RECORD = "series-model.json"
-NOT_FITTED_BY = ("names", "probabilities", "unit")
+NOT_FITTED_BY = ("names", "ome_version", "probabilities", "unit")
 
 
 class SeriesModel:

@@ -6,7 +6,7 @@ import numpy as np
 import zarr
 
 from smapdask.api import segment
-from smapdask.cli.classes_table import print_classes
+from smapdask.cli.classes_table import print_result
 from smapdask.cli.display import progress_bars
 from smapdask.errors import InputError
 from smapdask.geometry import Box
@@ -27,7 +27,7 @@ MARK = {"smapdask": "demo"}
 def main(folder: str) -> None:
     with progress_bars() as progress:
         result, wrong, wrong_by_threshold = _run(Path(folder), progress)
-    print_classes(result)
+    print_result(result)
     print(f"Error: {wrong:.2%} of the voxels; the best plain thresholds: {wrong_by_threshold:.2%}.")
 
 

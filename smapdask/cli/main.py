@@ -16,6 +16,7 @@ from smapdask.errors import InputError
 COMMANDS = {
     "demo": "make a volume, segment it out of core, and print the error",
     "inspect": "say what a file holds, and the memory and disk that a run needs",
+    "preview": "fit as segment would, and label a few planes",
     "segment": "label each voxel with its phase",
     "verify": "exit 0 only if a result is complete and undamaged",
     "run": "segment every new scan; safe to start again at any time",

@@ -9,8 +9,10 @@ from smapdask.errors import InputError
 
 METHODS = ("smap", "rjmcmc")
 PRESETS = ("default", "paper")
+OME_VERSIONS = ("0.5", "0.4")
 MASK_KEYWORDS = ("cylinder", "none")
 MOST_CLASSES = 32
+ALL_TIMES = "all"
 RUNNING = ("chunks", "workers", "memory", "scheduler", "cluster", "scratch", "overwrite")
 SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
@@ -26,6 +28,7 @@ class Options(ReadOptions):
     margin: int | None = None
     whole_chain: bool = False
     probabilities: bool = False
+    ome_version: str = OME_VERSIONS[0]
     chunks: int | None = None
     workers: int | None = None
     memory: int | str | None = None
@@ -42,7 +45,12 @@ class Options(ReadOptions):
         self._whole("chunks", 1, 1 << 16)
         self._whole("workers", 1, 1 << 12)
         self._whole("seed", 0, 2**63 - 1)
-        for name, choices in (("method", METHODS), ("preset", PRESETS)):
+        object.__setattr__(self, "ome_version", str(self.ome_version))
+        for name, choices in (
+            ("method", METHODS),
+            ("preset", PRESETS),
+            ("ome_version", OME_VERSIONS),
+        ):
             if getattr(self, name) not in choices:
                 raise InputError(
                     f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}"
@@ -80,8 +88,8 @@ class Options(ReadOptions):
         names = tuple(
             str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)
         )
-        if not all(names) or len(set(names)) < len(names) or not 0 < len(names) <= MOST_CLASSES:
-            raise InputError(f"names must be 1 to {MOST_CLASSES} different words, not {given!r}")
+        if not all(names) or not 0 < len(names) <= MOST_CLASSES:
+            raise InputError(f"names must be 1 to {MOST_CLASSES} words, not {given!r}")
         if self.whole_chain or self.classes not in (None, len(names)):
             raise InputError(
                 f"there are {len(names)} names for {self.classes or 'unknown'} classes"

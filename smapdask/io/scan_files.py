@@ -11,6 +11,7 @@ from smapdask.geometry import Box
 from smapdask.io.formats import is_path, open_stored, open_uncropped
 from smapdask.io.kinds import format_by_suffix
 from smapdask.io.lazy import LazyArray, sizes_of, working_bytes
+from smapdask.io.marks import open_marks
 from smapdask.io.selection import at_time, calibrated, crop_box, cropped, part_of, size_along
 from smapdask.io.wrapped_sign import with_true_sign
 from smapdask.volume import Volume
@@ -23,10 +24,10 @@ def open_scan(
     whole = open_uncropped(image, options)
     box = crop_box(whole, options.crop)
     volume = with_true_sign(cropped(calibrated(whole, options), box))
-    region, marks = (
-        None if source is None else _companion(source, name, whole, box, options)
-        for source, name in ((mask, "mask"), (scribbles, "scribbles"))
-    )
+    region = None if mask is None else _companion(mask, "mask", whole, box, options)
+    marks = open_marks(scribbles, whole, box, options)
+    if scribbles is not None and not marks:
+        marks = _companion(scribbles, "scribbles", whole, box, options)
     if marks and marks.channels > 1:
         raise InputError("the scribbles are in colour: save them as the numbers 0, 1, 2, ...")
     if volume.data_bar:

@@ -70,7 +70,14 @@ def execute(request: Request, output: Path | None, progress: Progress) -> Result
     scan, options = request.scan, request.options
 
     def run(runner: Runner, path: Path | None) -> Result:
-        create = partial(outputs.create, runner, scan.image, options.probabilities, path)
+        create = partial(
+            outputs.create,
+            runner,
+            scan.image,
+            options.probabilities,
+            path,
+            ome_version=options.ome_version,
+        )
         result = Job(runner, request, create).run()
         if output and path:
             outputs.store(runner, result, path)

@@ -1,14 +1,14 @@
 """A job that only fits. It reads the scan where it lies, and writes nothing."""
 
-from smapdask.fit.learn import Learned
 from smapdask.job.plan import make_plan
+from smapdask.job.steering import Steered
 from smapdask.job.steps import Request, fit_model
 from smapdask.runtime.machine import worker_threads
 from smapdask.runtime.progress import Progress
 from smapdask.runtime.runner import Runner
 
 
-def fit_alone(request: Request, progress: Progress) -> Learned:
+def fit_alone(request: Request, progress: Progress) -> Steered:
     """On this machine's threads: a sample is too small to be worth a cluster."""
     plan = make_plan(request.scan, request.options, worker_threads(None, request.options.workers))
     runner = Runner(

@@ -6,12 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from smapdask.config.options import Options
 from smapdask.fit.learn import Learned, learn
+from smapdask.fit.peaks import Move
 from smapdask.geometry import Triple
 from smapdask.job.conclusion import conclude
 from smapdask.job.ingest import ingest
 from smapdask.job.plan import check_classes
+from smapdask.job.steering import Steered, steer
+from smapdask.measure.rare_planes import rare_pictures
 from smapdask.model import Model
 from smapdask.result import Result
 from smapdask.rjmcmc.marginals import label_by_marginals
@@ -20,12 +25,15 @@ from smapdask.runtime.runner import Runner
 from smapdask.scanner.scan import Scan
 from smapdask.smap.passes import finest_grid
 from smapdask.smap.refine import refine
+from smapdask.smap.statistics import ClassStatistics
 from smapdask.volume import Volume
 
 MOST_PASSES = 6
 
 # (classes, the block that one task writes) -> the labels, then the probabilities if wanted
 CreateOutputs = Callable[[int, Triple], list[Volume]]
+# Those arrays, the model that filled them, and the statistics of its classes.
+Labelled = tuple[list[Volume], Model, ClassStatistics]
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,10 @@ class Request:
     """What the user asked for.
 
     Attributes:
-    mask_keyword: The mask, if it is a word rather than a file.
-    recipe: The inputs' names, and the options that decide the result.
+        mask_keyword: The mask, if it is a word rather than a file.
+        recipe: The inputs' names, and the options that decide the result.
+        names: As they were given, with any repeats. `options` has only their number.
+        earlier: How the greys had moved from the saved model's at the time point before.
     """
 
     scan: Scan
@@ -42,55 +52,95 @@ class Request:
     saved: Model | None
     mask_keyword: str | None
     recipe: dict[str, Any]
+    names: tuple[str, ...] | None = None
+    earlier: Move | None = None
 
     @property
     def sources(self) -> list[Path]:
         return [path for read in self.scan.reads() for path in read.volume.sources]
 
 
-def fit_model(runner: Runner, request: Request) -> Learned:
-    scan, options = request.scan, request.options
-    check_count = partial(check_classes, scan, options)
-    return learn(runner, scan, options, request.mask_keyword, request.saved, check_count)
+def fit_model(runner: Runner, request: Request) -> Steered:
+    def learn_from(scan: Scan, options: Options) -> Learned:
+        if saved := request.saved:
+            options = replace(options, classes=saved.classes, whole_chain=False)
+        check_count = partial(check_classes, scan, options)
+        return learn(runner, scan, options, request.mask_keyword, saved, check_count)
+
+    steered = steer(
+        runner,
+        learn_from,
+        request.scan,
+        request.options,
+        request.names,
+        request.saved,
+        request.earlier,
+    )
+    remarks = [note for each in request.scan.reads() for note in each.volume.notes]
+    steered.learned.notes.warnings[:0] = remarks
+    if found := [line for each in request.scan.reads() for line in each.volume.findings]:
+        steered.learned.notes.findings["reading"] = found
+    return steered
+
+
+def result_of(
+    request: Request,
+    steered: Steered,
+    outputs: list[Volume],
+    model: Model,
+    statistics: ClassStatistics,
+) -> Result:
+    """For labels that `model` gave. The statistics are of its classes, and the result of phases."""
+    scan, notes = steered.applied_to(request.scan), steered.learned.notes
+    described = model.by_phase(statistics.counts[1:])
+    joining = model.phase_table == np.c_[: model.phase_count + 1]
+    statistics = replace(statistics, histograms=joining.astype(int) @ statistics.histograms)
+    result = conclude(scan, outputs, described, statistics, notes, request.recipe)
+    exhibits = replace(result.exhibits, model=described, rivals=getattr(notes, "rivals", []))
+    return replace(result, model=steered.kept(model, request.options), exhibits=exhibits)
 
 
 class Job:
+    """Segments one scan. Afterwards `copies` are the inputs that it copied to scratch storage."""
+
     def __init__(self, runner: Runner, request: Request, create_outputs: CreateOutputs) -> None:
         self.runner, self.request, self.create_outputs = runner, request, create_outputs
-        self.scan, self.options, self.recipe = request.scan, request.options, request.recipe
+        self.options = request.options
 
-    def run(self) -> Result:
-        runner, scan, options = self.runner, self.scan, self.options
-        remarks = [note for each in scan.reads() for note in each.volume.notes]
-        mask, scribbles = (each and ingest(runner, each) for each in (scan.mask, scan.scribbles))
-        scan = Scan(ingest(runner, scan.image), mask, scribbles)
-        fit = partial(fit_model, runner, replace(self.request, scan=scan))
-        learned = runner.checkpoint.remembered(fit)
-        self.scan, self.notes = learned.applied_to(scan), learned.notes
-        self.expectation, self.notes.warnings[:0] = learned.expectation, remarks
-        label = self._label_by_smap if options.method == "smap" else self._label_by_sampling
-        return label(learned.model, refit=self.request.saved is None)
+    def run(self, with_rare_planes: bool = True) -> Result:
+        runner, given = self.runner, self.request.scan
+        mask, scribbles = (each and ingest(runner, each) for each in (given.mask, given.scribbles))
+        request = replace(self.request, scan=Scan(ingest(runner, given.image), mask, scribbles))
+        pairs = zip(request.scan.reads(), given.reads(), strict=True)
+        self.copies = [new.volume for new, old in pairs if new.volume is not old.volume]
+        steered = runner.checkpoint.remembered(partial(fit_model, runner, request))
+        self.scan, self.notes = steered.applied_to(request.scan), steered.learned.notes
+        self.expectation, self.keep_order = steered.learned.expectation, steered.keeps_order
+        label = self._label_by_smap if self.options.method == "smap" else self._label_by_sampling
+        outputs, model, statistics = label(steered.learned.model, refit=request.saved is None)
+        result = result_of(request, steered, outputs, model, statistics)
+        if not with_rare_planes:
+            return result
+        rare = rare_pictures(self.scan, model, outputs[0], result.profiles)
+        return replace(result, exhibits=replace(result.exhibits, rare=rare))
 
-    def _label_by_smap(self, model: Model, refit: bool) -> Result:
+    def _label_by_smap(self, model: Model, refit: bool) -> Labelled:
         runner, scan = self.runner, self.scan
         block = finest_grid(runner, scan, model, self.options.probabilities).block
-        outputs = self.create_outputs(model.classes, block)
+        outputs = self.create_outputs(model.phase_count, block)
         passes = MOST_PASSES if refit else 1
-        keep_order = scan.scribbles is not None
-        refined = refine(runner, scan, model, outputs, passes, keep_order, self.expectation)
+        refined = refine(runner, scan, model, outputs, passes, self.keep_order, self.expectation)
         if refit and not refined.converged:
             self.notes.warnings.append(f"The class means had not converged after {passes} passes.")
         self.notes.changes = refined.changes
-        return conclude(scan, outputs, refined.model, refined.statistics, self.notes, self.recipe)
+        return outputs, refined.model, refined.statistics
 
-    def _label_by_sampling(self, model: Model, refit: bool) -> Result:
-        options, has_scribbles = self.options, self.scan.scribbles is not None
-        jumps = refit and options.jumps_on_whole_volume and not has_scribbles
+    def _label_by_sampling(self, model: Model, refit: bool) -> Labelled:
+        options = self.options
+        jumps = refit and options.jumps_on_whole_volume and not self.keep_order
         begin = chain_with_jumps if jumps else chain_from_model
         chain = begin(self.runner, self.scan, model, options.paper, options.seed)
-        outputs = self.create_outputs(chain.count, chain.grid.block)
-        model, statistics = label_by_marginals(
-            chain, self.scan, model, outputs, refit, has_scribbles
-        )
+        outputs = self.create_outputs(chain.count if jumps else model.phase_count, chain.grid.block)
+        labelled = label_by_marginals(chain, self.scan, model, outputs, refit, self.keep_order)
         self.notes.traces.append(chain.trace)
-        return conclude(self.scan, outputs, model, statistics, self.notes, self.recipe)
+        return outputs, *labelled

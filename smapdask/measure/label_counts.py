@@ -12,10 +12,12 @@ from smapdask.measure.patchwork import Patchwork, Piece
 
 @dataclass(frozen=True)
 class Measurements:
-    """Attributes:
-    crossings: Counts (class, later class, direction) of the steps from one into the other.
-    slabs: Counts (z, class), a piece for each layer of blocks.
-    pictures: A piece for each of `pictures.views`.
+    """What the labelling pass gathers of the final labels.
+
+    Attributes:
+        crossings: Counts (class, later class, direction) of the steps from one into the other.
+        slabs: Counts (z, class), a piece for each layer of blocks.
+        pictures: A piece for each of `pictures.views`.
     """
 
     crossings: np.ndarray

@@ -74,7 +74,7 @@ def chart(across: Axis, up: Axis, curves: Sequence[Curve]) -> Markup:
 
 def _path(x: np.ndarray, y: np.ndarray, style: str) -> str:
     is_drawn = ~np.isnan(y)
-    starts = np.append(True, ~is_drawn[:-1]) | (style == "dots")
+    starts = np.append(True, ~is_drawn[:-1]) | style.startswith("dots")
     points = zip(starts[is_drawn].tolist(), x[is_drawn].tolist(), y[is_drawn].tolist(), strict=True)
     path = "".join(f"M{a:.1f} {b:.1f}h0" if new else f"L{a:.1f} {b:.1f}" for new, a, b in points)
     return f"{path}V{BOTTOM}H{x[0]:.1f}Z" if style == "area" else path

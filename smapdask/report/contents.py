@@ -1,6 +1,6 @@
 """What the tables and the report are made from. None of it grows with the volume but `profiles`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,23 @@ from smapdask.scanner.brightness import Brightness
 
 @dataclass(frozen=True, eq=False)
 class Exhibits:
-    """Attributes:
-    pictures: A few planes along each axis.
-    histograms: Counts (channel, class, grey code).
-    uneven: The shading and drift that were taken out, if any.
+    """What the report shows beside the summary.
+
+    Attributes:
+        pictures: A few planes along each axis.
+        histograms: Counts (channel, class, grey code).
+        uneven: The shading and drift that were taken out, if any.
+        model: As it fits this scan, with one class a phase.
+        rare: A plane through each rare class, by its label.
+        rivals: The counts of classes that were compared, on one plane of the sample.
     """
 
     pictures: list[Picture]
     histograms: np.ndarray
     uneven: Brightness | None
+    model: Model | None = None
+    rare: dict[int, Picture] = field(default_factory=dict)
+    rivals: list[Any] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)

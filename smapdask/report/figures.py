@@ -71,12 +71,14 @@ def profile(contents: Contents, units: Units) -> Markup:
     depth, step = len(contents.profiles), contents.level.spacing[0]
     starts = np.arange(0, depth, math.ceil(depth / MOST_POINTS))
     counts = np.add.reduceat(contents.profiles, starts)
-    z = (starts + np.append(starts[1:], depth) - 1) / 2
+    first = contents.summary["offset"][0]
+    z = first + (starts + np.append(starts[1:], depth) - 1) / 2
     with np.errstate(invalid="ignore"):
         shares = 100 * counts / counts.sum(axis=1, keepdims=True)
     curves = [Curve(z * step, row, colour(k + 1)) for k, row in enumerate(shares.T)]
     up = Axis("Fraction (%)", 0, min(1.15 * np.nanmax(shares), 100))
-    return chart(Axis(f"z ({units.symbol()})", 0, (depth - 1) * step), up, curves)
+    across = Axis(f"z ({units.symbol()})", first * step, (first + depth - 1) * step)
+    return chart(across, up, curves)
 
 
 def convergence(changes: list[float]) -> Markup:

@@ -1,48 +1,55 @@
 """The HTML report, and the short form that a notebook shows."""
 
 from collections.abc import Iterator
-from functools import cache
-from importlib.resources import files
-from pathlib import PurePath
 from typing import Any
 
-import jinja2
+import numpy as np
 from markupsafe import Markup
 
-from smapdask.measure.pictures import Picture, View, grey_window
-from smapdask.report import figures, wording
+from smapdask.measure.pictures import Picture, View, grey_ranges
+from smapdask.report import figures, repeat, wording
 from smapdask.report.checks import checks
 from smapdask.report.contents import Contents
-from smapdask.report.panels import panels
-from smapdask.report.units import Units, figure, percentages
+from smapdask.report.panels import Panel, panels
+from smapdask.report.templating import render
+from smapdask.report.units import Units, percentages
 
-MOST_HISTOGRAMS = 4
 MOST_INTERFACES = 28
 
 
 def report_page(contents: Contents) -> str:
-    summary, model = contents.summary, contents.model
-    shared, window = _shared(contents, contents.exhibits.pictures), grey_window(model)
-    units, others = shared["units"], set(range(len(model.grey_scales))) - {window.channel}
-    channels = sorted([window.channel, *sorted(others)[: MOST_HISTOGRAMS - 1]])
-    touching = [each for each in summary["interfaces"] if each["area"]]
-    steps, shown_at = _steps([picture.view for picture in contents.exhibits.pictures])
-    return _template("report.html").render(
+    summary, model, exhibits = contents.summary, contents.model, contents.exhibits
+    shared, ranges = _shared(contents, exhibits.pictures), grey_ranges(model)
+    units, is_preview = shared["units"], "sampled_voxels" in summary
+    touching = [each for each in summary.get("interfaces", ()) if each["area"]]
+    steps, shown_at = _steps([picture.view for picture in exhibits.pictures])
+    recipe = summary["recipe"] | summary["inputs"]
+    rare = panels(list(exhibits.rare.values()), contents.level, units)
+    return render(
+        "report.html",
         shared,
-        title=PurePath(str(summary["recipe"].get("input", ""))).name,
+        title=repeat.title(recipe),
+        is_preview=is_preview,
+        left_out=wording.left_out(summary),
+        remarks=wording.followed(summary),
         model=model,
-        window=window,
+        noise=_noise(contents),
+        window=ranges[0],
         interfaces=sorted(touching, key=lambda each: -each["area"])[:MOST_INTERFACES],
         more_interfaces=len(touching) > MOST_INTERFACES,
-        histograms=[figures.histogram(contents, channel) for channel in channels],
+        histograms=[figures.histogram(contents, channel) for channel in range(len(ranges))],
         profile=len(contents.profiles) > 1 and figures.profile(contents, units),
         steps=steps,
         shown_at=shown_at,
-        evidence=list(_evidence(contents, window.channel)),
-        style=Markup(files(__package__).joinpath("templates/report.css").read_text("utf-8")),
+        rivals=_rivals(contents, units),
+        rare=list(zip(exhibits.rare, rare, strict=True)),
+        channels=sorted(zip(ranges, _channels(contents, units), strict=False)),
+        evidence=list(_evidence(contents, ranges[0].channel)),
         checks=checks(contents),
         methods=wording.methods(contents, units),
-        command=wording.command(summary["recipe"]),
+        references=wording.references(contents),
+        command=repeat.command(recipe, "phases.ome.zarr" if is_preview else "repeated.ome.zarr"),
+        python=repeat.python(recipe),
     )
 
 
@@ -54,7 +61,41 @@ def notebook_fragment(contents: Contents) -> str:
         if picture.view.position == contents.level.shape[picture.view.axis] // 2
         and not picture.view.is_detail
     ]
-    return _template("notebook.html").render(_shared(contents, middles))
+    return render("notebook.html", _shared(contents, middles))
+
+
+def _noise(contents: Contents) -> list[float]:
+    """The median over the voxels, in each channel. A rare or textured phase has far more."""
+    if not (boundary := contents.model.boundary):
+        return []
+    shares = np.array(contents.summary["fractions"])
+    return [
+        np.quantile(own, 0.5, weights=shares, method="inverted_cdf") for own in boundary.noise.T
+    ]
+
+
+def _rivals(contents: Contents, units: Units) -> list[tuple[Any, Panel]]:
+    """Each count of classes that was compared, from the fewest."""
+    rivals = sorted(contents.exhibits.rivals, key=lambda rival: rival.classes)
+    pictures = [
+        Picture(View(0, False, (range(1), *map(range, r.labels.shape))), r.greys[None], r.labels)
+        for r in rivals
+    ]
+    return (
+        list(zip(rivals, panels(pictures, contents.level, units), strict=True))
+        if rivals[1:]
+        else []
+    )
+
+
+def _channels(contents: Contents, units: Units) -> list[Panel]:
+    """One plane in each channel, if there are several."""
+    pictures = [
+        Picture(view, greys[index:], labels)
+        for view, greys, labels in contents.exhibits.pictures
+        for index in range(len(greys) * (len(greys) > 1))
+    ]
+    return panels(pictures, contents.level, units)
 
 
 def _steps(views: list[View]) -> tuple[int, dict[View, str]]:
@@ -87,9 +128,9 @@ def _evidence(contents: Contents, channel: int) -> Iterator[tuple[str, Markup, s
 def _shared(contents: Contents, pictures: list[Picture]) -> dict[str, Any]:
     summary = contents.summary
     units = Units.of(contents.level, summary["unit"])
+    keys = ("name", "fraction", "voxel", "volume", "surface", "specific_surface", "mean", "spread")
     phases = [
-        {key: summary[f"{key}s"][k] for key in ("name", "fraction", "voxel", "volume", "surface")}
-        | {"means": summary["means"][k], "spreads": summary["spreads"][k]}
+        {key: summary[f"{key}s"][k] for key in keys if f"{key}s" in summary}
         | {"colour": figures.colour(k + 1), "percent": percentages(fraction, interval)}
         for k, (fraction, interval) in enumerate(
             zip(summary["fractions"], summary["intervals"], strict=True)
@@ -98,21 +139,7 @@ def _shared(contents: Contents, pictures: list[Picture]) -> dict[str, Any]:
     return {
         "summary": summary,
         "units": units,
-        "size": wording.size(contents, units),
+        "size": wording.size(contents.level, units),
         "phases": phases,
-        "panels": panels(pictures, contents.level, units, contents.model.classes),
+        "panels": panels(pictures, contents.level, units),
     }
-
-
-@cache
-def _template(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("smapdask.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        optimized=False,  # each template is rendered once
-    )
-    environment.filters |= {"figure": figure, "share": "{:.3%}".format, "count": "{:,}".format}
-    return environment.get_template(name)

@@ -14,8 +14,10 @@ SCALE_UNITS = ("nanometer", "micrometer", "millimeter", "meter")
 
 
 class Units(NamedTuple):
-    """Attributes:
-    name: An OME-Zarr unit; "voxel" without a voxel size, and "unit" for one without a unit.
+    """The unit of an image's lengths, and how many dimensions it has.
+
+    Attributes:
+        name: An OME-Zarr unit; "voxel" without a voxel size, and "unit" for one without a unit.
     """
 
     name: str

@@ -1,42 +1,45 @@
-"""The sentences of a report: the methods paragraph and the command."""
+"""The sentences of a report: the methods paragraph, and the lines at its top."""
 
-import shlex
 from collections.abc import Sequence
 from typing import Any
 
 from smapdask.config.options import mask_keyword
+from smapdask.geometry import Level
 from smapdask.report.checks import FLAWS, LEFT_OUT
 from smapdask.report.contents import Contents
 from smapdask.report.units import TIMES, Units
 
-
-def command(recipe: dict[str, Any]) -> str:
-    """For a POSIX shell. Nothing that the user named can be taken for an option."""
-    source = str(recipe.get("input", "INPUT"))
-    words = ["smapdask", "segment", "./" * source.startswith("-") + source, "OUTPUT"]
-    for name, value in recipe.items():
-        if name == "input" or value is None or value is False:
-            continue
-        option = "--" + name.replace("_", "-")
-        text = ",".join(map(_item, value)) if isinstance(value, list | tuple) else str(value)
-        words += [option] if value is True else _with_value(option, text)
-    return shlex.join(words)
+SMAP = "Bouman and Shapiro, 1994"
+SAMPLER = "Clark and Quinn, 1999"
+REFERENCES = {
+    SMAP: "C. A. Bouman and M. Shapiro, A multiscale random field model for Bayesian image "
+    "segmentation, IEEE Transactions on Image Processing 3, 162-177 (1994).",
+    SAMPLER: "E. Clark and A. Quinn, A data-driven Bayesian sampling scheme for unsupervised "
+    "image segmentation, Proceedings of IEEE ICASSP (1999).",
+}
 
 
-def _item(value: Any) -> str:
-    """A pair is a range of the crop."""
-    if isinstance(value, list | tuple):
-        return ":".join("" if end is None else str(end) for end in value)
-    return str(value)
+def left_out(summary: dict[str, Any]) -> str | None:
+    """The share of the scan that has label 0."""
+    if not (excluded := summary.get("excluded_voxels")):
+        return None
+    share = excluded / (excluded + sum(summary["voxels"]))
+    shown = f"{share:.1%}" if share >= 0.001 else "Under 0.1%"
+    return f"{shown} of the scan is left out, with label 0. Fractions are of the rest."
 
 
-def _with_value(option: str, text: str) -> list[str]:
-    return [f"{option}={text}"] if text.startswith("-") else [option, text]
+def followed(summary: dict[str, Any]) -> list[str]:
+    """How a saved model was moved to fit the scan's greys, if it was."""
+    if not (move := summary.get("findings", {}).get("greys_followed")):
+        return []
+    gain = ", ".join(f"{gain:.3f}" for gain in move["gain"])
+    offset = ", ".join(f"{offset:+.4g}" for offset in move["offset"])
+    return [f"The greys have moved, and the model followed them: gain {gain}, offset {offset}."]
 
 
-def size(contents: Contents, units: Units) -> str:
+def size(level: Level, units: Units) -> str:
     """Such as "64 x 64 x 32 voxels of 2 x 2 x 5 µm (x, y, z)"."""
-    shape, spacing = contents.level
+    shape, spacing = level
     axes = (2, 1, 0) if shape[0] > 1 else (2, 1)
     text = TIMES.join(f"{shape[a]:,}" for a in axes) + (" voxels" if shape[0] > 1 else " pixels")
     if units.name != "voxel":
@@ -47,25 +50,29 @@ def size(contents: Contents, units: Units) -> str:
 def methods(contents: Contents, units: Units) -> str:
     summary, model = contents.summary, contents.model
     recipe, found = summary["recipe"], summary["findings"]
-    engine = "sequential maximum a posteriori (SMAP) estimation on a multiscale random field"
+    engine = (
+        f"sequential maximum a posteriori estimation on a multiscale random field ({SMAP}), "
+        "extended to volumes"
+    )
     if recipe.get("method") == "rjmcmc":
-        engine = "the posterior marginals of a Potts model, sampled by Markov chain Monte Carlo"
-    left_out = [words for key, (_, words) in LEFT_OUT.items() if found.get(key)]
+        engine = f"the posterior marginals of a Potts model, sampled by MCMC ({SAMPLER})"
+    omitted = [words for key, (_, words) in LEFT_OUT.items() if found.get(key)]
     if "mask" in recipe and not mask_keyword(recipe["mask"]):
-        left_out.append("voxels outside a mask")
+        omitted.append("voxels outside a mask")
     corrected = [words for key, (_, words) in FLAWS.items() if words and found.get(key)]
     learned = "were fitted to the image without training labels"
     if "model" in recipe:
         learned = "were taken from a saved model"
+        learned += ", and matched to this image by a gain and an offset" * bool(followed(summary))
     elif "scribbles" in recipe:
-        learned = "were fitted to the image, starting from sparse scribbles"
+        learned = "were fitted to the image, and sparse marks defined the phases"
     counted = summary["class_count"] or contents.has_jumped
     sentences = [
-        f"The image, {size(contents, units)}, was segmented into {model.classes} "
+        f"The image, {size(contents.level, units)}, was segmented into {model.classes} "
         f"phase{'s' * (model.classes > 1)} with smapdask {summary['smapdask']}, by {engine}.",
-        left_out and f"The analysis left out {_listed(left_out)}.",
+        omitted and f"The analysis left out {_listed(omitted)}.",
         corrected and f"The image was first corrected for {_listed(corrected)}.",
-        counted and "The number of phases was inferred by reversible-jump MCMC.",
+        counted and f"The number of phases was inferred by reversible-jump MCMC ({SAMPLER}).",
         f"The grey-level distributions of the phases {learned}.",
         model.boundary
         and "Boundaries were refined by a filter trained on scans simulated with the estimated "
@@ -77,6 +84,12 @@ def methods(contents: Contents, units: Units) -> str:
         "the boundary's position.",
     ]
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
+
+
+def references(contents: Contents) -> list[str]:
+    """Those that the methods paragraph cites."""
+    text = methods(contents, Units.of(contents.level, None))
+    return [entry for citation, entry in REFERENCES.items() if citation in text]
 
 
 def _listed(items: Sequence[str]) -> str:

@@ -31,15 +31,19 @@ class Corrections:
 
 
 class Block(NamedTuple):
-    """Attributes:
-    codes: (c, z, y, x); 0 in every channel where a voxel is not valid.
-    flaws: How many voxels of the core have each of FLAWS.
+    """A box of a scan, ready to be labelled.
+
+    Attributes:
+        codes: (c, z, y, x); 0 in every channel where a voxel is not valid.
+        flaws: How many voxels of the core have each of FLAWS.
+        values: What the codes were made from, also where a voxel is not valid.
     """
 
     codes: np.ndarray
     origin: Triple
     scribbles: np.ndarray | None = None
     flaws: np.ndarray = np.zeros(len(FLAWS), int)
+    values: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Encoder:
             np.count_nonzero(flawed[name][inner]) if core and name in flawed else 0
             for name in FLAWS
         ]
-        return Block(codes, box.start, scribbles, np.array(counts))
+        return Block(codes, box.start, scribbles, np.array(counts), values[:, *crop])
 
     def cleaned(
         self, *patches: Patch

@@ -37,11 +37,14 @@ class Finish:
         lattice: Lattice,
         chances: np.ndarray | None = None,
     ) -> tuple[list[np.ndarray], ClassStatistics]:
-        """The core's labels, then its probabilities if wanted. `chances` are the engine's own."""
-        codes, origin, scribbles, flaws = block
-        model, labels = self.model, lattice.labels[core.slices(origin)]
+        """The core's labels, then its probabilities if wanted. `chances` are the engine's own.
+
+        Those and the measurements are of phases. The statistics of the greys are of classes.
+        """
+        model, origin = self.model, block.origin
+        classes = lattice.labels[core.slices(origin)]
         if model.boundary:
-            planes = Planes(model.boundary, model.grey_scales, evidence, codes)
+            planes = Planes(model.boundary, model.grey_scales, evidence, block.codes)
             final = core.grown(1, self.level.shape)
             chances = refine_block(
                 model.boundary, planes, lattice.labels, origin, final, self.with_probabilities
@@ -49,19 +52,39 @@ class Finish:
             if chances is not None:
                 chances = chances[:, *core.slices(final.start)]
         elif self.with_probabilities and chances is None:
-            chances = (labels == np.arange(1, model.classes + 1)[:, None, None, None]).astype(
-                np.float32
-            )
-        count = partial(count_labels, lattice, origin, core, self.level.shape, model.classes)
+            numbers = np.arange(1, model.classes + 1)[:, None, None, None]
+            chances = (classes == numbers).astype(np.float32)
+        phases = lattice
+        if model.phases:
+            phases = Lattice(model.phase_table[lattice.padded], lattice.shape)
+            chances = None if chances is None else _summed_by_phase(model, chances)
+        labels, scribbles = phases.labels[core.slices(origin)], block.scribbles
+        count = partial(count_labels, phases, origin, core, self.level.shape, model.phase_count)
         # Interfaces come before the scribbles, since a block has only those of its core.
         crossings, slabs = count()
         if scribbles is not None and (marked := (scribbles > 0) & (labels != 0)).any():
-            labels[marked] = scribbles[marked]
+            marks = scribbles[marked].astype(np.uint8)
+            classes[marked] = _nearest_classes(model)[classes[marked] - 1, marks - 1]
+            labels[marked] = marks
             slabs = count()[1]
             if chances is not None:
-                chances[:, marked] = np.eye(model.classes)[:, labels[marked] - 1]
-        statistics = measure_classes(model, codes, lattice, origin, core, self.level.shape)
-        pictures = cut_pictures(model, self.level, core, codes[:, *core.slices(origin)], labels)
+                chances[:, marked] = np.eye(model.phase_count)[:, marks - 1]
+        statistics = measure_classes(model, block.codes, lattice, origin, core, self.level.shape)
+        pictures = cut_pictures(model, self.level, core, block, labels)
         measured = Measurements(crossings, slabs, pictures)
         outputs = [labels] if chances is None else [labels, chances]
-        return outputs, replace(statistics, flaws=flaws, measurements=measured)
+        return outputs, replace(statistics, flaws=block.flaws, measurements=measured)
+
+
+def _summed_by_phase(model: Model, chances: np.ndarray) -> np.ndarray:
+    sums = np.zeros((model.phase_count, *chances.shape[1:]), np.float32)
+    for label, own in zip(model.phase_table[1:], chances, strict=True):
+        sums[label - 1] += own
+    return np.minimum(sums, 1, out=sums)
+
+
+def _nearest_classes(model: Model) -> np.ndarray:
+    """For each class and phase, the class 1..K of that phase whose grey is nearest."""
+    is_in = model.phase_table[1:] == np.c_[1 : model.phase_count + 1]
+    distances = model.class_distances - np.eye(model.classes)
+    return np.where(is_in, distances[:, None], np.inf).argmin(axis=2) + 1

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from smapdask.cli.read_arguments import add_read_arguments
-from smapdask.config.options import MASK_KEYWORDS, METHODS, PRESETS, Options
+from smapdask.config.options import MASK_KEYWORDS, METHODS, OME_VERSIONS, PRESETS, Options
 
 
 def add_json(parser: ArgumentParser) -> None:
@@ -33,6 +33,12 @@ def add_segmenting(parser: ArgumentParser, *after_input: str) -> None:
     )
     add("--model", metavar="FILE", help="apply a saved model instead of fitting one")
     add("--probabilities", action="store_true", help="also write the probability of each phase")
+    add(
+        "--ome-version",
+        choices=OME_VERSIONS,
+        default=Options.ome_version,
+        help="0.4: Zarr 2, for older viewers; default: %(default)s",
+    )
     add_json(parser)
     add_read_arguments(parser)
     add_running(parser)

@@ -1,0 +1,193 @@
+"""Lets a saved model follow a scan whose greys have shifted or scaled.
+
+A model keeps `landmarks`: the grey of each class before the blur, as measured under the model's
+own labels of its sample. On another scan it is moved until the same measurement finds them again.
+That measurement does not depend on how much of each class there is, as a histogram would. The
+histogram's peaks only say where to begin.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from smapdask.boundary.apply import Planes, refine_block
+from smapdask.fit.engines import smap_labels
+from smapdask.fit.peaks import Move, match_peaks, roughness
+from smapdask.fit.sample import EncodedSample
+from smapdask.geometry import Box
+from smapdask.model import GreyScale, Landmarks, Mixture, Model, decoding
+from smapdask.runtime.sites import thinning_period
+from smapdask.scanner import imaging
+from smapdask.smap.likelihood import evidence_for
+
+# Moves are in units of `Model.contrast`.
+UNMOVED = 0.005  # a smaller move changes a fraction by less than a quarter of a point
+UNMOVED_WITHOUT_LANDMARKS = 0.1  # the calibrated greys stand in for them, and differ by up to this
+NEAR = 0.05  # the classes are surely the same ones after so small a move
+STANDARD_ERRORS = 3
+LEAST_SHARE = 0.005  # a rarer class may be absent, and only strays have its label
+MOST_ROUNDS = 8
+MOST_SITES = 500_000  # their mean is known to a five-hundredth of the noise
+STRANGE = 4  # standard deviations
+INSIDE = 0.15  # a voxel that the blur has moved this far counts a quarter
+
+
+class Followed(NamedTuple):
+    """The model for this scan, the move that gave it, if any, and whether another was as good."""
+
+    model: Model
+    move: Move | None = None
+    is_ambiguous: bool = False
+
+
+class Seen(NamedTuple):
+    """A sample under a model: its labels, the scanner that it expects, and the greys found."""
+
+    labels: np.ndarray
+    scanner: imaging.Scanner
+    greys: np.ndarray  # (class, channel), before the blur, in the image's units
+    error: np.ndarray  # the standard error of their mean
+    shares: np.ndarray  # of the voxels, without those that fit no class
+    weights: np.ndarray  # how well each class's grey is known; 0 if it may be absent
+    contrast: np.ndarray
+
+    def length(self, offsets: np.ndarray, weights: np.ndarray | None = None) -> float:
+        """The root mean square over the voxels of offsets (class, channel), in contrasts."""
+        squares = ((offsets / self.contrast) ** 2).sum(axis=1)
+        return float(
+            np.sqrt(np.average(squares, weights=self.weights if weights is None else weights))
+        )
+
+
+def with_landmarks(model: Model, sample: EncodedSample) -> Model:
+    if model.classes == 1:
+        return model
+    seen = _look(sample, replace(model, grey_scales=sample.scales))
+    return replace(model, landmarks=Landmarks(seen.greys, seen.shares, roughness(sample)))
+
+
+def follow(model: Model, sample: EncodedSample, seed: int, earlier: Move | None = None) -> Followed:
+    """The model itself, unless the greys have clearly moved. Its blur and noise are this scan's.
+
+    `earlier` is the move at the time point before, which this one is likely to resemble.
+    """
+    if model.landmarks:
+        landmarks, least = model.landmarks.greys, UNMOVED
+    elif model.boundary:
+        landmarks, least = _expected_greys(model), UNMOVED_WITHOUT_LANDMARKS
+    else:
+        return Followed(model)
+    here, contrast = replace(model, grey_scales=sample.scales), model.contrast
+    seen = first = _look(sample, here)
+    least = max(least, STANDARD_ERRORS * float(np.linalg.norm(seen.error / contrast)))
+    distance, explained = seen.length(seen.greys - landmarks), seen.shares.sum()
+    usual = model.landmarks.shares.sum() if model.landmarks else 1
+    # Two classes near their places are no chance: greys that fit neither are then a new phase.
+    is_near = distance < max(NEAR, least) and (
+        np.count_nonzero(seen.shares > LEAST_SHARE) > 1 or explained > usual - LEAST_SHARE
+    )
+    if distance > least or not is_near:
+        move, is_ambiguous = Move(np.ones_like(contrast), np.zeros_like(contrast)), False
+        if not is_near:
+            move, is_ambiguous = match_peaks(model, landmarks, sample, earlier)
+        for _ in range(MOST_ROUNDS):
+            seen = _look(sample, _moved(model, move, sample.scales))
+            before, move = move, _regressed(landmarks, seen, move)
+            if seen.length(move(landmarks) - before(landmarks)) < UNMOVED / 10:
+                break
+        if first.length(move(landmarks) - landmarks, seen.weights) > least:
+            moved = _as_scanned(_moved(model, move, sample.scales), sample, seen, seed)
+            return Followed(moved, move, is_ambiguous)
+    return Followed(replace(_as_scanned(here, sample, first, seed), grey_scales=model.grey_scales))
+
+
+def _moved(model: Model, move: Move, scales: tuple[GreyScale, ...]) -> Model:
+    gain, boundary = move.gain, model.boundary
+    mixtures = tuple(
+        Mixture(each.weights, move(each.means), each.covariances * np.outer(gain, gain))
+        for each in model.mixtures
+    )
+    if boundary:
+        boundary = replace(boundary, origin=move(boundary.origin), unit=gain * boundary.unit)
+    return replace(model, grey_scales=scales, mixtures=mixtures, boundary=boundary, landmarks=None)
+
+
+def _labels(model: Model, sample: EncodedSample, codes: np.ndarray) -> np.ndarray:
+    labels = smap_labels(sample.level, model, codes)
+    if model.boundary:
+        planes = Planes(model.boundary, model.grey_scales, evidence_for(model, codes), codes)
+        refine_block(model.boundary, planes, labels, (0, 0, 0), Box.whole(planes.shape), False)
+    return labels
+
+
+def _look(sample: EncodedSample, model: Model) -> Seen:
+    labels, (low, step) = _labels(model, sample, sample.codes), decoding(sample.scales).T
+    noise = np.array([each.covariance.diagonal() / step**2 for each in model.mixtures])
+    blur = model.boundary.blur**2 if model.boundary else np.zeros(3)
+    scanner = imaging.Scanner(blur, (_expected_greys(model) - low) / step, noise)
+    sites = np.flatnonzero(labels)
+    sites = sites[:: thinning_period(sample.level.shape, len(sites) // MOST_SITES)]
+    classes, contrast = labels.take(sites) - 1, (model.contrast / step)[:, None]
+    clean, codes = (
+        each.reshape(len(step), -1)[:, sites]
+        for each in (imaging.clean_scan(labels, scanner)[0], sample.codes)
+    )
+    # A phase that the model lacks must not drag a class with it.
+    reach = np.maximum(STRANGE * np.sqrt(noise.T)[:, classes], contrast / 2)
+    fits = (np.abs(codes - clean) < reach).all(axis=0)
+    # Greys near an edge follow wherever the labels put it, so those inside a class count most.
+    blurring = (((clean - scanner.means.T[:, classes]) / contrast) ** 2).sum(axis=0)
+    insides = fits / (1 + blurring / INSIDE**2) ** 2
+    residuals, total = insides * (codes - clean), partial(np.bincount, minlength=model.classes)
+    sizes, shares = total(classes, insides) + 1e-9, total(classes, fits) / len(classes)
+    greys = scanner.means + np.transpose([total(classes, row) / sizes for row in residuals])
+    # Tiles differ by more than their noise, and another seed draws others.
+    rows = np.unravel_index(sites, labels.shape)[1]
+    groups = np.searchsorted([place.start[1] for place in sample.places], rows, "right")
+    groups = groups if len(sample.places) > 1 else np.arange(len(sites))
+    strays = [np.bincount(groups, row - insides * row.sum() / sizes.sum()) for row in residuals]
+    error = step * np.linalg.norm(strays, axis=1) / sizes.sum()
+    weights = sizes * (shares > LEAST_SHARE) + 1e-9
+    return Seen(labels, scanner, low + step * greys, error, shares, weights, model.contrast)
+
+
+def _expected_greys(model: Model) -> np.ndarray:
+    if boundary := model.boundary:
+        return boundary.origin + boundary.unit * boundary.centres
+    return np.array([each.mean for each in model.mixtures])
+
+
+def _regressed(landmarks: np.ndarray, seen: Seen, move: Move) -> Move:
+    """The line through the classes' greys. Where they are too alike to give a gain, it stays."""
+    weights = seen.weights / seen.weights.sum()
+    old, new = weights @ landmarks, weights @ seen.greys
+    inertia = LEAST_SHARE / 5 * (seen.contrast / move.gain) ** 2
+    gain = (weights @ ((landmarks - old) * (seen.greys - new)) + inertia * move.gain) / (
+        weights @ (landmarks - old) ** 2 + inertia
+    )
+    gain = gain.clip(move.gain / 2, 2 * move.gain)
+    return Move(gain, new - gain * old)
+
+
+def _as_scanned(model: Model, sample: EncodedSample, seen: Seen, seed: int) -> Model:
+    """With this scan's blur and noise, and the share of errors in a simulation of it."""
+    if not model.boundary:
+        return model
+    truth, levels = seen.labels, [scale.levels for scale in sample.scales]
+    scanner = imaging.fit_scanner(sample.codes, truth, seen.scanner, 2)
+    noise = imaging.real_noise(sample.codes, truth, scanner)
+    sources = imaging.noise_sources(truth != 0, np.random.default_rng([seed, 2]))
+    simulated = imaging.simulate(imaging.clean_scan(truth, scanner), noise, sources, levels)
+    labels = _labels(model, sample, simulated)
+    scanner = scanner.unbiased(scanner, imaging.fit_scanner(simulated, labels, scanner, 1))
+    # An absent class has no noise of its own to measure.
+    variances = np.where(seen.weights[:, None] > 0, scanner.noise, seen.shares @ scanner.noise)
+    boundary = replace(
+        model.boundary,
+        blur=scanner.sigmas,
+        noise=decoding(sample.scales)[:, 1] * np.sqrt(variances),
+        simulated_error=np.count_nonzero(labels != truth) / np.count_nonzero(truth),
+    )
+    return replace(model, boundary=boundary)
