@@ -16,7 +16,7 @@ MOST_WATCH_SECONDS = 10
 RECENT_SECONDS = 600
 RHYTHM_FILES = 9
 MISSED_BEATS = 3
-HEADER_SUFFIXES = (".mhd", ".nhdr", ".hdr")
+HEADER_SUFFIXES = (".mhd", ".nhdr", ".hdr", ".vgi")
 GROWING = "it is still being written"
 
 
@@ -83,7 +83,9 @@ def _arrivals(path: Path) -> list[float]:
     files = files_under(path)
     if is_remote(path):
         return [file.modified for file in files]
-    return [os.stat(path / file.name).st_ctime for file in files]
+    # On Windows `st_ctime` is when it was made. A time of modification far ahead is a tool's.
+    times, latest = (os.stat(path / file.name) for file in files), time.time() + RECENT_SECONDS
+    return [max(own.st_ctime, own.st_mtime * (own.st_mtime < latest)) for own in times]
 
 
 def _open_for_writing() -> dict[Path, str]:

@@ -57,7 +57,8 @@ def attempt(item: Item, watched: str | None, standing: Standing, progress: Progr
         for warning in result.warnings:
             progress.note(f"Warning: {warning}")
     if record.inputs:
-        standing.records.save(item.label, replace(record, tries=0))
+        standing.known[item.label] = record = replace(record, tries=0)
+        standing.records.save(item.label, record)
 
 
 def _conclude(item: Item, record: Record, standing: Standing) -> None:

@@ -20,11 +20,13 @@ NOTES = re.compile(
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """Attributes:
-    others: Files that belong to the scan but lie beside it, relative to its folder if they can be.
-    versions: A digest that any write changes, but so does `chmod` or a move.
-    times: A digest of the times of modification, which copying tools restore.
-    content: A digest of the names, the sizes and a sample of the bytes.
+    """What a scan's files were like when it was segmented.
+
+    Attributes:
+        others: Its files that lie beside it, relative to its folder if they can be.
+        versions: A digest that any write changes, but so does `chmod` or a move.
+        times: A digest of the times of modification, which copying tools restore.
+        content: A digest of the names, the sizes and a sample of the bytes.
     """
 
     others: list[str]

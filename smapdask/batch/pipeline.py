@@ -26,12 +26,14 @@ LISTS = ("names", "spacing", "crop", "shape")
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Attributes:
-    exclude: Wildcard patterns for the ends of paths that are not scans.
-    series_model: Where the one model of all scans is kept, if they share one.
-    settle: For how many seconds a scan must be unchanged.
-    guides: The mask, scribbles and model that are files.
-    mask_keyword: The mask, if it is a word rather than a file.
+    """What a pipeline file asks for.
+
+    Attributes:
+        exclude: Wildcard patterns for the ends of paths that are not scans.
+        series_model: Where the one model of all scans is kept, if they share one.
+        settle: For how many seconds a scan must be unchanged.
+        guides: The mask, scribbles and model that are files.
+        mask_keyword: The mask, if it is a word rather than a file.
     """
 
     file: Path

@@ -27,6 +27,7 @@ class Record:
         replaces: The identity of the result that was there before, until it is gone.
         premature: Whether that one was made from part of the scan, and so is worthless.
         tries: How many runs in a row have died on this scan without a word, as for lack of memory.
+        renamed: Whether the scan is now listed under another name.
     """
 
     fields: Fields
@@ -36,6 +37,7 @@ class Record:
     replaces: str | None = None
     premature: bool = False
     tries: int = 0
+    renamed: bool = False
 
 
 def identity(output: Path) -> str:

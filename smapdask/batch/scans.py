@@ -61,6 +61,10 @@ def is_complete(output: Path) -> bool:
     return (folder_of(output) / SUMMARY).exists() and output.exists()
 
 
+def page_of(table: Path | None) -> Path | None:
+    return table and table.with_suffix(".html")
+
+
 def in_order(item: Item) -> list[str | int]:
     """scan2 comes before scan10."""
     parts = re.split(r"([0-9]+)", item.label)
@@ -85,7 +89,7 @@ def find_scans(pipeline: Pipeline) -> list[Item]:
 def _is_scan(pipeline: Pipeline, path: Path) -> bool:
     if NOT_SCANS.fullmatch(path.name) or any(map(path.match, pipeline.exclude)):
         return False
-    if path in (pipeline.table, pipeline.series_model, pipeline.file):
+    if path in (pipeline.table, page_of(pipeline.table), pipeline.series_model, pipeline.file):
         return False
     if pipeline.output.at(Fields.of(path)) == path and not is_complete(path):
         return True  # `segment` will refuse it, which is better than passing over it

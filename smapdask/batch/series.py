@@ -25,8 +25,10 @@ SUSPECT_TRIES = 2
 
 @dataclass(frozen=True)
 class Run:
-    """Attributes:
-    busy: Whether another run of the pipeline was at work, so that this one did nothing.
+    """How one run of a pipeline ended.
+
+    Attributes:
+        busy: Whether another run of the pipeline was at work, so that this one did nothing.
     """
 
     table: Table
@@ -52,7 +54,8 @@ class Run:
             for item in self.items
         ]
         about = {"version": RUN_VERSION, "dry_run": self.dry_run, "busy": self.busy}
-        return about | {"table": self.table.path and str(self.table.path), "scans": scans}
+        files = {"table": self.table.path, "page": self.table.page}
+        return about | {key: path and str(path) for key, path in files.items()} | {"scans": scans}
 
 
 def run_pipeline(
@@ -65,7 +68,7 @@ def run_pipeline(
     """
     pipeline, progress = Pipeline.load(Path(file).expanduser()), progress or Progress()
     standing = Standing(pipeline, Records(pipeline.output, read_only=dry_run))
-    table = Table(pipeline.table)
+    table = Table(pipeline.table, bool(pipeline.series_model or "model" in pipeline.guides))
     with ExitStack() as stack:
         if not (dry_run or _claim(standing.records.folder, stack)):
             return Run(table, busy=True)
@@ -88,6 +91,8 @@ def run_pipeline(
         for number, item in enumerate(new, start=1):
             progress.note(f"Segmenting {item.label} ({number} of {len(new)}).")
             attempt(item, watched[item], standing, progress)
+            if item.state is State.SEGMENTED:
+                standing.drop_former_names(standing.known[item.label], items)
             table.write(items)
             if item.state is not State.SEGMENTED:
                 progress.note(f"{item.label}: {item.state}: {item.reason}")

@@ -45,7 +45,7 @@ class Standing:
         items, model = find_scans(self.pipeline), self.model
         for label in self.known.keys() - {item.label for item in items}:
             item = Item.of(self.pipeline, self.known[label].fields, None)
-            items += [item] if is_complete(item.output) else []
+            items += [item] if is_complete(item.output) and not self.known[label].renamed else []
         items.sort(key=in_order)
         for item in items:
             try:
@@ -53,7 +53,29 @@ class Standing:
                     self._judge(item, self.known.get(item.label), model)
             except (InputError, OSError) as error:
                 item.mark(State.FAILED, str(error))
+        for item in list(items):
+            if (
+                item.state is State.FINISHED
+                and (record := self.known.get(item.label))
+                and record.renamed
+            ):
+                record.renamed = False  # it has its old name again
+                self.records.save(item.label, record)
+                self.drop_former_names(record, items)
         return items
+
+    def drop_former_names(self, record: Record, items: list[Item]) -> None:
+        """A scan that came as one just like it went was renamed. Its old result stays."""
+        scan = record.inputs["scan"]
+        for gone in [other for other in items if not other.path]:
+            earlier = self.known[gone.label]
+            if (earlier.inputs["scan"].content, earlier.inputs["scan"].times) == (
+                scan.content,
+                scan.times,
+            ):
+                earlier.renamed = True
+                self.records.save(gone.label, earlier)
+                items.remove(gone)
 
     def _judge(self, item: Item, record: Record | None, model: SeriesModel | None) -> None:
         if item.path and (partial_of(item.output) / PUBLISHING).exists():

@@ -1,40 +1,37 @@
-"""The table of fractions: a row for each class of each scan whose result stands."""
+"""The table of fractions, and their page: all scans whose results stand."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from smapdask.batch.scans import Item, State
+from smapdask.batch.scans import Item, State, page_of
 from smapdask.errors import InputError, reading
 from smapdask.io.layout import SUMMARY, folder_of
-from smapdask.io.places import write_whole
-from smapdask.report.tables import as_csv
-
-COLUMNS = (
-    "scan",
-    "class",
-    "name",
-    "fraction",
-    "fraction_low",
-    "fraction_high",
-    "voxels",
-    "warnings",
-)
+from smapdask.io.places import UNFINISHED, is_remote, remove, write_whole
+from smapdask.report.series import COLUMNS, PAGE_MARK, Point, series_csv, series_page
 
 
 class Table:
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
+    """Keeps the table and the page up to date.
+
+    Attributes:
+        page: None without a table, or if a file of the user's has that name.
+        locked: Those of the two that another program holds, as a spreadsheet does on Windows.
+    """
+
+    def __init__(self, path: Path | None, has_one_model: bool) -> None:
+        self.path, self.page, self.has_one_model = path, page_of(path), has_one_model
+        self.locked: dict[Path, None] = {}
         self._summaries: dict[Item, dict[str, Any]] = {}
-        with reading(path):
-            self._written = path.read_bytes() if path and path.exists() else b""
-        heading = self._written.decode("utf-8-sig", "replace").splitlines()[:1]
-        if heading not in ([], [",".join(COLUMNS)]):
+        heading = _content(path).decode("utf-8-sig", "replace").splitlines()[:1]
+        if heading not in ([], [",".join(("scan", *COLUMNS))]):
             raise InputError(
                 f"{path} has other columns than smapdask writes, so it is not replaced: "
                 "move it away, or name another table"
             )
+        if (page := _content(self.page)) and PAGE_MARK.encode() not in page:
+            self.page = None
 
     def read_results(self, items: Sequence[Item]) -> None:
         for item in items:
@@ -42,7 +39,7 @@ class Table:
                 try:
                     with reading(file := folder_of(item.output) / SUMMARY):
                         summary = json.loads(file.read_bytes())
-                        _rows(item, summary)
+                        _point(item, summary).rows()
                     self._summaries[item] = summary
                 except InputError as error:
                     item.mark(State.FAILED, str(error))
@@ -54,21 +51,31 @@ class Table:
         self.read_results(items)
         if not self.path:
             return
-        listed = (item for item in items if item in self._summaries)
-        text = as_csv([COLUMNS, *(row for i in listed for row in _rows(i, self._summaries[i]))])
+        points = [_point(item, self._summaries[item]) for item in items if item in self._summaries]
+        text = series_csv("scan", points)
         # Excel needs the byte-order mark to show accents; scripts trip over it.
-        content = text.encode("ascii" if text.isascii() else "utf-8-sig", "replace")
-        if content != self._written:
-            write_whole(self.path, content)
-            self._written = content
+        self._replace(self.path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
+        if self.page:
+            page = series_page(self.path.stem, "Scan", points, self.has_one_model)
+            self._replace(self.page, page.encode(errors="replace"))
+
+    def _replace(self, path: Path, content: bytes) -> None:
+        self.locked.pop(path, None)
+        try:
+            if content != _content(path):
+                write_whole(path, content)
+        except PermissionError:
+            if is_remote(path) or not path.exists():
+                raise
+            remove(path.with_name(path.name + UNFINISHED))
+            self.locked[path] = None
 
 
-def _rows(item: Item, summary: dict[str, Any]) -> list[list[Any]]:
-    intervals = summary.get("intervals") or [(None, None)] * summary["classes"]
-    unchecked = item.reason if item.state is State.FINISHED else ""
-    warnings = " ".join([*summary["warnings"], unchecked]).strip()
-    classes = zip(summary["names"], summary["fractions"], intervals, summary["voxels"], strict=True)
-    return [
-        [item.label, label, name, fraction, *interval, voxels, warnings]
-        for label, (name, fraction, interval, voxels) in enumerate(classes, start=1)
-    ]
+def _content(path: Path | None) -> bytes:
+    with reading(path):
+        return path.read_bytes() if path and path.exists() else b""
+
+
+def _point(item: Item, summary: dict[str, Any]) -> Point:
+    unchecked = [item.reason] if item.state is State.FINISHED and item.reason else []
+    return Point(item.label, summary | {"warnings": [*summary["warnings"], *unchecked]})

@@ -18,6 +18,8 @@ def main(pipeline: str, dry_run: bool, json: bool) -> int:
     # Standard error is what cron mails and journals flag.
     for item in run.faults:
         progress.note(f"smapdask: {item.label}: {item.reason}")
+    for path in run.table.locked:
+        progress.note(f"{path} is open in another program, so the next run brings it up to date.")
     return 1 if run.faults and not dry_run else 0
 
 
@@ -41,7 +43,9 @@ def _print_states(run: Run) -> None:
     line = ", ".join(f"{counts[state]} {state}" for state in State if counts[state])
     if run.dry_run:
         line += ". Nothing was written"
-    elif run.table.path:
+    elif run.table.path and run.table.path not in run.table.locked:
         listed = counts[State.FINISHED] + counts[State.SEGMENTED]
         line += f". {run.table.path} holds {listed} of them"
     show(f"{line}.")
+    if run.table.page and not run.dry_run:
+        show(f"Fractions against time: {run.table.page}")
