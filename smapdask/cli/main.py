@@ -18,6 +18,7 @@ COMMANDS = {
     "inspect": "say what a file holds, and the memory and disk that a run needs",
     "preview": "fit as segment would, and label a few planes",
     "segment": "label each voxel with its phase",
+    "view": "open the image, its labels and a layer to paint on, in napari",
     "verify": "exit 0 only if a result is complete and undamaged",
     "run": "segment every new scan; safe to start again at any time",
 }
