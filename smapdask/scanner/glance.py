@@ -7,7 +7,7 @@ from smapdask.runtime.runner import Runner
 from smapdask.scanner.matter import readings
 from smapdask.scanner.scan import Scan
 from smapdask.scanner.specimen import LEAST_IF_UNCLEAR, may_be_a_specimen
-from smapdask.scanner.survey import survey
+from smapdask.scanner.survey import Cells, survey
 
 HEIGHTS = (1 / 2, 1 / 16)  # a core that lies across the slices may fill the middle one
 CELLS = 128**2
@@ -18,10 +18,11 @@ LEAST_SCATTERED = 2e-4  # the share of a slice; noise leaves less
 
 def may_hold_a_specimen(runner: Runner, scan: Scan, codes: np.ndarray, zero: np.ndarray) -> bool:
     """`codes` (c, z, y, x) are the sample's."""
-    (depth, height, width), slices = scan.image.shape, []
-    for z in dict.fromkeys(int(depth * share) for share in HEIGHTS):
-        box = Box.at((z, 0, 0), (1, height - scan.image.data_bar, width))
-        seen = survey(runner, scan, box, CELLS, zero)
+    (_, top, _), (depth, bottom, width) = scan.pictured
+    shown, slices = np.delete(np.arange(depth), list(scan.corrections.blanks.slices)), []
+    for z in dict.fromkeys(int(shown[int(len(shown) * share)]) for share in HEIGHTS):
+        cells = Cells.over(Box((z, top, 0), (z + 1, bottom, width)), scan.image.level, CELLS)
+        seen = survey(runner, scan, cells, zero)
         for matter in readings(seen, seen.valid):
             if may_be_a_specimen(matter) and matter.share > LEAST_IF_UNCLEAR:
                 return True

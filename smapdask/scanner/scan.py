@@ -9,9 +9,11 @@ from smapdask.geometry import Box, Triple
 from smapdask.kernels.grey import encode
 from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch, Read
+from smapdask.scanner.blanks import Blanks
 from smapdask.scanner.brightness import Brightness
 from smapdask.scanner.outliers import Outliers
 from smapdask.scanner.padding import Padding
+from smapdask.scanner.spill import REACH, Spill
 from smapdask.volume import Volume
 
 FLAWS = ("non_finite", "padding", "saturated", "hot")
@@ -24,10 +26,13 @@ class Corrections:
     padding: Padding | None = None
     outliers: Outliers = field(default_factory=Outliers)
     uneven: Brightness | None = None
+    blanks: Blanks = field(default_factory=Blanks)
+    spill: Spill | None = None
 
     @property
     def halo(self) -> int:
-        return (self.padding.halo if self.padding else 0) + self.outliers.halo
+        cleaning = (self.padding.halo if self.padding else 0) + self.outliers.halo
+        return max(cleaning, REACH if self.spill else 0)
 
 
 class Block(NamedTuple):
@@ -58,6 +63,12 @@ class Scan:
     def reads(self, halo: int = 0) -> list[Read]:
         volumes = self.image, self.mask, self.scribbles
         return [Read(volume, halo + self.corrections.halo) for volume in volumes if volume]
+
+    @property
+    def pictured(self) -> Box:
+        """All but the rows of a data bar."""
+        blanks, (depth, height, width) = self.corrections.blanks, self.image.shape
+        return Box((0, blanks.top, 0), (depth, height - blanks.bottom - self.image.data_bar, width))
 
     def encoder(self, scales: tuple[GreyScale, ...] = ()) -> "Encoder":
         flags = self.mask is not None, self.scribbles is not None
@@ -97,7 +108,9 @@ class Encoder:
     ) -> tuple[np.ndarray, np.ndarray | None, dict[str, np.ndarray]]:
         """The values without hot pixels, which are valid (None for all), and the flaws."""
         values, flawed = patches[0].values, {}
-        valid = inside(patches[1].values) if self.has_mask else None
+        valid = masked = inside(patches[1].values) if self.has_mask else None
+        if (blank := self.corrections.blanks.where(patches[0].box, self.whole)).any():
+            valid = ~blank & (np.ones(values.shape[1:], bool) if valid is None else valid)
 
         def exclude(name: str, where: np.ndarray) -> np.ndarray:
             flawed[name] = where if valid is None else where & valid
@@ -108,6 +121,8 @@ class Encoder:
         if self.corrections.padding:
             valid = exclude("padding", self.corrections.padding.where(values))
         values, outliers = self.corrections.outliers.cleaned(values, valid, self.whole)
+        if self.corrections.spill and masked is not None:
+            values = self.corrections.spill.undone(values, masked)
         return values, valid, flawed | outliers
 
 

@@ -14,7 +14,7 @@ from smapdask.scanner.evidence import LEAST_IF_DARK, Candidate
 from smapdask.scanner.holder import Holder, filled_planes, find_holder
 from smapdask.scanner.matter import Matter, readings
 from smapdask.scanner.scan import Scan
-from smapdask.scanner.survey import Survey, survey
+from smapdask.scanner.survey import WINDOW, Cells, Survey, survey
 
 CELLS = 1 << 20, 1 << 21  # in a small and a large scan; the work on them takes a second or two
 SPAN = (
@@ -45,12 +45,11 @@ class Specimen(NamedTuple):
 
 def locate(runner: Runner, scan: Scan, zero: np.ndarray) -> tuple[Survey, Specimen | None]:
     """A specimen that fills little of a large scan gets a second, finer survey of its own."""
-    depth, height, width = scan.image.shape
-    box = Box.whole((depth, height - scan.image.data_bar, width))
+    box, level = scan.pictured, scan.image.level
     most = int(np.clip(math.prod(box.shape) / 64, *CELLS))
-    seen = survey(runner, scan, box, most, zero)
+    seen = survey(runner, scan, Cells.over(box, level, most), zero)
     if closer := _closer_box(seen):
-        seen = survey(runner, scan, closer, most, zero)
+        seen = survey(runner, scan, Cells.over(closer, level, most), zero)
     return seen, find_specimen(seen, seen.valid)
 
 
@@ -82,10 +81,10 @@ def _closer_box(seen: Survey) -> Box | None:
         return None
     first, last = matter.extent.T
     spare = 0.25 * (last - first) + 4
-    start = np.maximum(first - spare, 0).astype(int) * cells.strides
-    stop = np.minimum((last + spare + 1).astype(int) * cells.strides, cells.box.stop)
+    ends = np.array([first - spare, last + spare + 1]) * cells.strides + cells.box.start
+    start, stop = np.clip(ends // WINDOW * WINDOW, *cells.box).astype(int)
     is_small = 6 * math.prod(stop - start) < math.prod(cells.box.shape)
-    return Box(triple(start - start % 4), triple(stop)) if is_small else None
+    return Box(triple(start), triple(stop)) if is_small else None
 
 
 def _body(seen: Survey, matter: Matter) -> Candidate | None:

@@ -79,15 +79,19 @@ class Survey:
     steps: np.ndarray
 
 
-def survey(runner: Runner, scan: Scan, box: Box, most_cells: int, zero: np.ndarray) -> Survey:
+def survey(runner: Runner, scan: Scan, cells: Cells, zero: np.ndarray) -> Survey:
     """Greys count from `zero`, one for each channel, which keeps them exact in 32 bits."""
     image = scan.image
-    cells = Cells.over(box, image.level, most_cells)
     pieces = _pieces(cells, image)
     seen = np.empty((image.channels + 2, *cells.shape), np.float32)
     look = partial(_look, image, scan.corrections.padding, zero, cells)
     for piece, values in zip(pieces, runner.map(look, pieces), strict=True):
         seen[:, *piece.slices()] = values
+    is_blank = np.isin(cells.voxels(0, range(cells.shape[0])), scan.corrections.blanks.slices).any(
+        1
+    )
+    if is_blank.any() and not is_blank.all():  # the specimen goes on through blank slices
+        seen = seen[:, scipy.ndimage.distance_transform_edt(is_blank, None, False, True)[0]]
     steps = np.divide(cells.strides, [each or 1 for each in image.level.closeness])
     valid = seen[-1] > 0.5
     if not valid.all():
