@@ -4,23 +4,23 @@ from pathlib import Path
 from typing import Any
 
 from zarr.abc.store import RangeByteRequest, SuffixByteRequest
-from zarr.storage import FsspecStore, WrapperStore
+from zarr.storage import FsspecStore
 
 METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 FORBIDDEN = 403
 
 
-class PlainServer(WrapperStore[Any]):
+class PlainServer(FsspecStore):
     """A store that needs no more of a server than to send a file by its name."""
 
     @classmethod
-    def at(cls, path: Path) -> "PlainServer":
+    def at(cls, path: Path) -> FsspecStore:
         remote: Any = path
-        return cls(FsspecStore.from_url(str(path), dict(remote.storage_options), read_only=True))
+        return cls.from_url(str(path), dict(remote.storage_options), read_only=True)
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         try:
-            content = await self._store.get(key, prototype, byte_range)
+            content = await super().get(key, prototype, byte_range)
         except Exception as error:
             # Who may not list a bucket is refused what is absent. Zarr asks for each kind of
             # metadata in turn; but a refused chunk must not be read as zeros.
