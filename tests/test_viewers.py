@@ -65,6 +65,24 @@ def test_ome_zarr_py_reads_it(output):
     assert [node.metadata["properties"][label]["name"] for label in (1, 2)] == NAMES
 
 
+def test_version_4_is_all_in_zarr_2(tmp_path):
+    image, output = easy_scan((8, 20, 270))[0], tmp_path / "out.zarr"
+    ome_zarr(tmp_path / "in.zarr", image, (10, 10, 10), (100, 0, 5), "nanometer")
+    job = ["segment", str(tmp_path / "in.zarr"), str(output), "--classes", "2", "--probabilities"]
+    assert main(job) == 0
+    newer = [open_volume(output / name).data.compute() for name in ("", "2", "probabilities")]
+    assert main([*job, "--ome-version", "0.4", "--overwrite"]) == main(["verify", job[2]]) == 0
+    assert not list(output.rglob("zarr.json"))
+    for name, values in zip(("", "2", "probabilities"), newer, strict=True):
+        assert np.array_equal(open_volume(output / name).data.compute(), values)
+        assert open_volume(output / name).origin == (100, 0, 5)
+    models = pytest.importorskip("ome_zarr_models.v04")
+    labels = models.ImageLabel.from_zarr(zarr.open_group(output, mode="r", zarr_format=2))
+    assert labels.attributes.image_label.version == "0.4"
+    chances = models.Image.from_zarr(zarr.open_group(output / "probabilities", mode="r"))
+    assert chances.attributes.multiscales[0].version == "0.4"
+
+
 def test_napari_reads_it(output):
     plugin = pytest.importorskip("napari_ome_zarr._reader")
     from napari.layers import Layer

@@ -8,6 +8,7 @@ import pytest
 import zarr
 from scipy.ndimage import gaussian_filter
 
+from smapdask import segment
 from smapdask.io.wrapped_sign import with_true_sign
 from smapdask.volume import Volume
 
@@ -71,6 +72,15 @@ def test_flaws_at_the_ends_of_the_range_are_no_sign():
         RANDOM.uniform(0, 65536, TRUTH.shape),
     ):
         assert not is_read_as_signed(image.astype(np.uint16))
+
+
+def test_a_run_reports_it_as_a_finding():
+    image = scan((-1000, 800), 200, 1).astype(np.int16)
+    wrapped, signed = (segment(each, 2, preset="paper") for each in (image.view("u2"), image))
+    assert np.array_equal(np.asarray(wrapped.labels), np.asarray(signed.labels))
+    assert "read as int16" in wrapped.findings["reading"][0]
+    assert "read as int16" in wrapped.report()
+    assert wrapped.warnings == signed.warnings
 
 
 def test_a_huge_scan_costs_no_more():
