@@ -12,7 +12,7 @@ import pytest
 import tifffile
 from writers import metaimage, nifti, ome_zarr, tiff_slices
 
-from smapdask import InputError, open_volume
+from smapdask import InputError, open_volume, segment
 from smapdask.cli.main import main
 from smapdask.config.read_options import ReadOptions
 from smapdask.io.label_files import export_labels
@@ -62,6 +62,12 @@ def test_the_voxel_size_carries_through(tmp_path, name, output):
     nanometers = {"angstrom": 0.1, "nanometer": 1, "micrometer": 1000}[back.unit]
     assert np.multiply(back.spacing, nanometers) == pytest.approx((50, 8, 10))
     assert np.array_equal(back.data.compute(), IMAGE)
+
+
+def test_an_opened_volume_keeps_its_voxel_size_in_a_run(tmp_path):
+    CALIBRATED["imagej.tif"](tmp_path / "a.tif")
+    summary = segment(open_volume(tmp_path / "a.tif"), 2, preset="paper").summary()
+    assert (summary["spacing"], summary["unit"]) == ((50, 8, 10), "nanometer")
 
 
 def test_imagej_slices_keep_their_voxel_size(tmp_path):
