@@ -12,7 +12,7 @@ LOWEST := --extra s3 --extra jobqueue --resolution lowest-direct --no-deps --onl
 
 .PHONY: demo test lint browser bench package-check
 .PHONY: test-s3 test-slurm test-ssh test-tls test-schedules test-prefect test-kubernetes
-.PHONY: test-lowest test-newest
+.PHONY: test-hosts test-lowest test-newest
 
 demo: .venv/core.done
 	$(BIN)/smapdask demo
@@ -41,6 +41,10 @@ test-ssh: .venv/test.done
 	test -x /usr/sbin/sshd && command -v faketime || \
 		{ $(APT) openssh-server openssh-client iproute2 faketime; }
 	$(ISOLATED) $(BIN)/pytest -q tests/services/on_ssh.py
+
+test-hosts: .venv/test.done
+	command -v ip || { $(APT) iproute2; }
+	$(ISOLATED) $(BIN)/pytest -q tests/services/on_hosts.py
 
 test-tls: .venv/test.done
 	$(BIN)/pytest -q tests/services/on_tls.py
