@@ -19,6 +19,7 @@ COMMANDS = {
     "preview": "fit as segment would, and label a few planes",
     "segment": "label each voxel with its phase",
     "view": "open the image, its labels and a layer to paint on, in napari",
+    "measure": "objects, connectivity and thickness of one phase",
     "verify": "exit 0 only if a result is complete and undamaged",
     "run": "segment every new scan; safe to start again at any time",
 }

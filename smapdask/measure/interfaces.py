@@ -26,15 +26,21 @@ def voxel_measure(level: Level) -> float:
 
 def interface_areas(crossings: np.ndarray, level: Level) -> np.ndarray:
     """Symmetric (class, class), in the units of the spacing, from `count_crossings`."""
-    axes = spanned_axes(level)
+    weights = crossing_areas(level)
+    areas = (crossings[..., weights > 0] * weights[weights > 0]).sum(axis=2)
+    return areas + areas.T
+
+
+def crossing_areas(level: Level) -> np.ndarray:
+    """The area that one crossing stands for, for each of `DIRECTIONS`."""
+    axes, weights = spanned_axes(level), np.zeros(len(DIRECTIONS))
     usable = ~np.delete(DIRECTIONS, axes, axis=1).any(axis=1)
     steps = (DIRECTIONS * level.spacing)[usable][:, axes]
     lengths = np.linalg.norm(steps, axis=1)
     # Each line of a direction stands for a cross-section of one voxel over one step.
     sections = voxel_measure(level) / lengths
-    weights = _nearest_shares(steps / lengths[:, None]) * sections / MEAN_COSINE[len(axes)]
-    areas = (crossings[..., usable] * weights).sum(axis=2)
-    return areas + areas.T
+    weights[usable] = _nearest_shares(steps / lengths[:, None]) * sections / MEAN_COSINE[len(axes)]
+    return weights
 
 
 def _nearest_shares(directions: np.ndarray) -> np.ndarray:
