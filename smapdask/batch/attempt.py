@@ -29,7 +29,7 @@ def open_inputs(item: Item, watched: str | None, options: Options) -> dict[str, 
         volumes = zip(images, open_scan(scan, mask, scribbles, options), strict=True)
         return {role: volume.sources for role, volume in volumes if volume}
     except Exception as error:
-        _mark_error(item, error, snapshot(item) != watched)
+        mark_error(item, error, snapshot(item) != watched)
         return {}
 
 
@@ -50,7 +50,7 @@ def attempt(item: Item, watched: str | None, standing: Standing, progress: Progr
         raise
     except Exception as error:  # whatever one scan raises, the others are still wanted
         untouched = all(mark.is_untouched(inputs[role]) for role, mark in record.inputs.items())
-        _mark_error(item, error, snapshot(item) != watched or not untouched)
+        mark_error(item, error, snapshot(item) != watched or not untouched)
         record.result = NO_RESULT
     else:
         _conclude(item, record, standing)
@@ -71,7 +71,7 @@ def _conclude(item: Item, record: Record, standing: Standing) -> None:
     item.mark(State.SEGMENTED)
 
 
-def _mark_error(item: Item, error: Exception, has_changed: bool) -> None:
+def mark_error(item: Item, error: Exception, has_changed: bool) -> None:
     if isinstance(error.__cause__, Taken):
         item.mark(State.WAITING, str(error))
     elif has_changed:

@@ -102,4 +102,5 @@ class Template:
         """Whether it could give `path`, or a folder that holds it or that a run makes beside it."""
         fixed = "[^/]+".join(map(re.escape, FIELD.split(self.rest)[::2]))
         root = re.escape(self.root.as_posix().rstrip("/"))
-        return bool(re.fullmatch(rf"{root}/{fixed}(\.smapdask|\.partial)?(/.*)?", path.as_posix()))
+        beside = r"(\.smapdask|\.measured)?(\.partial)?"
+        return bool(re.fullmatch(rf"{root}/{fixed}{beside}(/.*)?", path.as_posix()))

@@ -8,6 +8,7 @@ from typing import Any
 
 from dask.utils import parse_timedelta
 
+from smapdask.batch.measuring import MEASURE_KEYS, Measuring
 from smapdask.batch.patterns import FIELD, WILDCARD, Fields, Glob, Template, path_of
 from smapdask.config.options import Options, mask_keyword
 from smapdask.config.settings import Setting
@@ -18,7 +19,17 @@ from smapdask.model import Model
 
 PIPELINE_VERSION = 1
 SETTLE_SECONDS = 3.0
-KEYS = ("inputs", "exclude", "output", "table", "series-model", "settle", "segment", "version")
+KEYS = (
+    "inputs",
+    "exclude",
+    "output",
+    "table",
+    "series-model",
+    "settle",
+    "segment",
+    "measure",
+    "version",
+)
 GUIDES = ("mask", "scribbles", "model")
 OPTIONS = {each.name.replace("_", "-"): each for each in fields(Options)}
 LISTS = ("names", "spacing", "crop", "shape")
@@ -46,10 +57,13 @@ class Pipeline:
     options: Options
     guides: dict[str, Template]
     mask_keyword: str | None
+    measuring: Measuring | None
 
     @classmethod
     def load(cls, file: Path) -> "Pipeline":
-        top = Setting.load(file).section(KEYS, {"segment": (*OPTIONS, *GUIDES)})
+        top = Setting.load(file).section(
+            KEYS, {"segment": (*OPTIONS, *GUIDES), "measure": MEASURE_KEYS}
+        )
         for key in ("inputs", "output"):
             if key not in top:
                 raise InputError(f"{file} needs the key {key}")
@@ -69,9 +83,10 @@ class Pipeline:
             _one_file(top.get("table"), ".csv"),
             _one_file(top.get("series-model"), ".json"),
             _seconds(top["settle"]) if "settle" in top else SETTLE_SECONDS,
-            _options(given, file),
+            options := _options(given, file),
             {key: _guide(key, given[key]) for key in files},
             keyword,
+            Measuring.parse(top["measure"], options) if "measure" in top else None,
         )
 
     def label(self, scan: Fields) -> str:

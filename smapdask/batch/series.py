@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from smapdask.batch.arrival import hold_back_unsettled
-from smapdask.batch.attempt import attempt, open_inputs
+from smapdask.batch.attempt import attempt, mark_error, open_inputs
 from smapdask.batch.pipeline import Pipeline
 from smapdask.batch.records import Records
 from smapdask.batch.scans import Item, State
@@ -68,7 +68,8 @@ def run_pipeline(
     """
     pipeline, progress = Pipeline.load(Path(file).expanduser()), progress or Progress()
     standing = Standing(pipeline, Records(pipeline.output, read_only=dry_run))
-    table = Table(pipeline.table, bool(pipeline.series_model or "model" in pipeline.guides))
+    has_one_model = bool(pipeline.series_model or "model" in pipeline.guides)
+    table = Table(pipeline.table, has_one_model, pipeline.measuring)
     with ExitStack() as stack:
         if not (dry_run or _claim(standing.records.folder, stack)):
             return Run(table, busy=True)
@@ -82,12 +83,13 @@ def run_pipeline(
         if dry_run:
             return Run(table, items, dry_run)
         table.write(items)
-        if not (new := _queue(items, standing)):
+        if not ((new := _queue(items, standing)) or _unmeasured(table)):
             return Run(table, items)
         options = pipeline.options
         client = stack.enter_context(connect(options.scheduler, options.cluster, progress))
         if client:
             stack.enter_context(client.as_current())
+        _measure(table, items, progress)
         for number, item in enumerate(new, start=1):
             progress.note(f"Segmenting {item.label} ({number} of {len(new)}).")
             attempt(item, watched[item], standing, progress)
@@ -96,9 +98,26 @@ def run_pipeline(
             table.write(items)
             if item.state is not State.SEGMENTED:
                 progress.note(f"{item.label}: {item.state}: {item.reason}")
+            _measure(table, items, progress)
             if client and client.status != "running":
                 raise OSError("the cluster was lost: the next run resumes")
     return Run(table, items)
+
+
+def _unmeasured(table: Table) -> list[Item]:
+    due = (item for item, found in table.measured.items() if not found)
+    return [item for item in due if item.state in (State.FINISHED, State.SEGMENTED)]
+
+
+def _measure(table: Table, items: list[Item], progress: Progress) -> None:
+    for item in _unmeasured(table):
+        assert table.measures
+        progress.note(f"Measuring {item.label}.")
+        try:
+            table.measured[item] = table.measures.run(item.output, progress)
+        except Exception as error:  # whatever one result raises, the others are still wanted
+            mark_error(item, error, has_changed=False)
+        table.write(items)
 
 
 def _claim(folder: Path, stack: ExitStack) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from smapdask.batch import measuring
 from smapdask.batch.scans import Item, State, page_of
 from smapdask.errors import InputError, reading
 from smapdask.io.layout import SUMMARY, folder_of
@@ -17,15 +18,20 @@ class Table:
 
     Attributes:
         page: None without a table, or if a file of the user's has that name.
+        measured: With `measures`, the summary for each result; None until it is measured.
         locked: Those of the two that another program holds, as a spreadsheet does on Windows.
     """
 
-    def __init__(self, path: Path | None, has_one_model: bool) -> None:
+    def __init__(
+        self, path: Path | None, has_one_model: bool, measures: measuring.Measuring | None = None
+    ) -> None:
         self.path, self.page, self.has_one_model = path, page_of(path), has_one_model
+        self.measures, self.measured = measures, dict[Item, dict[str, Any] | None]()
         self.locked: dict[Path, None] = {}
         self._summaries: dict[Item, dict[str, Any]] = {}
         heading = _content(path).decode("utf-8-sig", "replace").splitlines()[:1]
-        if heading not in ([], [",".join(("scan", *COLUMNS))]):
+        known = ([",".join(("scan", *COLUMNS, *more))] for more in ((), measuring.COLUMNS))
+        if heading and heading not in known:
             raise InputError(
                 f"{path} has other columns than smapdask writes, so it is not replaced: "
                 "move it away, or name another table"
@@ -41,6 +47,8 @@ class Table:
                         summary = json.loads(file.read_bytes())
                         _point(item, summary).rows()
                     self._summaries[item] = summary
+                    if self.measures:
+                        self.measured[item] = self.measures.standing(item.output)
                 except InputError as error:
                     item.mark(State.FAILED, str(error))
 
@@ -51,8 +59,12 @@ class Table:
         self.read_results(items)
         if not self.path:
             return
-        points = [_point(item, self._summaries[item]) for item in items if item in self._summaries]
-        text = series_csv("scan", points)
+        listed = [item for item in items if item in self._summaries]
+        points = [_point(item, self._summaries[item]) for item in listed]
+        measured = [self.measured.get(item) for item in listed]
+        text = (
+            measuring.table_csv(points, measured) if self.measures else series_csv("scan", points)
+        )
         # Excel needs the byte-order mark to show accents; scripts trip over it.
         self._replace(self.path, text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
         if self.page:
