@@ -402,3 +402,59 @@ def test_scans_and_results_in_a_bucket(lab):
     assert len((series / "results [1]/fractions.csv").read_text().splitlines()) == 5
     (series / "scans/a.tif").write_bytes(lab.scan("a.tif", seed=1).read_bytes())
     assert lab.run(status=1) == {"a": "outdated", "b": "finished"}
+
+
+def test_a_renamed_scan_is_listed_once(lab):
+    first = lab.scan("a.tif")
+    lab.scan("c.tif", seed=1)
+    lab.run()
+    second = first.rename(first.with_name("b.tif"))
+    assert lab.run() == {"b": "segmented", "c": "finished"}
+    assert lab.listed() == ["b", "c"]
+    second.rename(first)
+    assert lab.run() == {"a": "finished", "c": "finished"}
+    first.unlink()
+    lab.run()
+    assert lab.listed() == ["a", "c"]
+
+
+def test_a_table_that_is_open_in_a_spreadsheet_does_not_stop_the_run(lab, monkeypatch):
+    lab.scan("a.tif")
+    lab.run()
+    lab.scan("b.tif", seed=1)
+    replace = Path.replace
+
+    def as_on_windows(new, old):
+        if old.suffix == ".csv":
+            raise PermissionError(13, "Access is denied")
+        return replace(new, old)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", as_on_windows)
+        assert lab.run() == {"a": "finished", "b": "segmented"}
+    assert "open in another program" in lab.errors
+    assert not list(lab.folder.rglob("*.partial"))
+    lab.run()
+    assert lab.listed() == ["a", "b"]
+
+
+def test_settle_counts_from_the_last_write_and_not_from_creation(lab, monkeypatch):
+    now, scan = time.time(), lab.scan("a.tif")
+    os.utime(scan, (now + 3600,) * 2)  # so st_ctime is an hour before it, as on Windows
+    lab.configure(settle="10m")
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    for later, state in ((3700, "waiting"), (4300, "segmented")):
+        monkeypatch.setattr(time, "time", lambda later=later: now + later)
+        assert lab.run() == {"a": state}
+
+
+def test_the_page_shows_the_fractions_and_replaces_only_itself(lab):
+    lab.scan("a <b>.tif")
+    lab.run()
+    page = lab.folder / "results/fractions.html"
+    assert "a &lt;b&gt;" in page.read_text("utf-8")
+    assert f"{100 * float(lab.rows()[0]['fraction']):.1f}"[:-1] in page.read_text("utf-8")
+    page.write_text("my own")
+    lab.scan("b.tif", seed=1)
+    lab.run()
+    assert (page.read_text(), lab.listed()) == ("my own", ["a <b>", "b"])

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import html
 import json
 import re
 import shlex
@@ -54,13 +55,7 @@ def result(tmp_path_factory):
     return found
 
 
-@pytest.fixture(scope="module")
-def browser():
-    binary, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (binary and driver):
-        pytest.skip("Chromium is not installed")
-    from selenium import webdriver
-
+def chromium(webdriver, binary, driver):
     options = webdriver.ChromeOptions()
     options.binary_location = binary
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
@@ -70,13 +65,34 @@ def browser():
         "--disable-dev-shm-usage",
         "--disable-background-networking",
         "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--window-size=1200,1500",
     ):
         options.add_argument(flag)
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+
+
+def firefox(webdriver, binary, driver):
+    options = webdriver.FirefoxOptions()
+    options.binary_location = binary
+    options.add_argument("--headless")
+    options.set_preference("network.dns.disabled", True)
+    return webdriver.Firefox(options, webdriver.FirefoxService(driver))
+
+
+BROWSERS = {"chromium": (chromium, "chromedriver"), "firefox-esr": (firefox, "geckodriver")}
+
+
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request):
+    start, driver = BROWSERS[request.param]
+    if not all(programs := [shutil.which(request.param), shutil.which(driver)]):
+        pytest.skip(f"{request.param} or {driver} is not installed")
+    from selenium import webdriver
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SE_OFFLINE", "true")
         patch.setenv("SE_AVOID_STATS", "true")
-        with webdriver.Chrome(options, webdriver.ChromeService(driver)) as running:
+        with start(webdriver, *programs) as running:
+            running.set_window_size(1200, 1500)
             yield running
 
 
@@ -96,6 +112,8 @@ def pixels(element):
 
 
 def test_the_report_loads_nothing_and_runs_nothing(browser, page, result):
+    if browser.name == "firefox":
+        pytest.skip("only Chromium logs its requests")
     events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
     urls = {e["params"]["request"]["url"] for e in events if e["method"].endswith("WillBeSent")}
     assert {url for url in urls if not url.startswith(("data:", "chrome"))} == {browser.current_url}
@@ -118,20 +136,41 @@ def test_markup_stays_text_in_the_report(page, result):
 
 
 def test_the_overlay_switches(page):
-    detail = page(".picture > div")[2]
-    page("#planes")[0].parent.execute_script(
-        "document.querySelectorAll('.frame').forEach(f => f.remove())"
-    )
-    overlay = pixels(detail)
+    def shown():
+        """Below the masked slice and beside the frame: a whole plane, then its detail."""
+        whole, detail = map(pixels, page(".picture > div")[2:4])
+        return whole[len(whole) // 4 :, :100], detail[len(detail) // 4 :]
+
+    overlay, outlined = shown()
     click(page, "Image")
-    image = pixels(detail)
+    image, enlarged = shown()
     click(page, "Phases")
-    phases = pixels(detail)
-    below_the_mask = slice(len(image) // 4, None)
-    assert np.ptp(image[below_the_mask], axis=2).max() == 0
-    colours = set(map(tuple, phases[below_the_mask].reshape(-1, 3)))
-    assert colours == {tuple(class_colour(1)), tuple(class_colour(2))}
+    phases = shown()[0]
+    assert np.ptp(image, axis=2).max() == 0
+    assert set(map(tuple, phases.reshape(-1, 3))) == {tuple(class_colour(k)) for k in (1, 2)}
     assert np.median(np.abs(overlay - (0.64 * image + 0.36 * phases))) < 2
+    assert 0.02 < (outlined != enlarged).any(axis=2).mean() < 0.4
+
+
+def test_the_scan_shows_dimmed_under_the_mask(page):
+    assert "5.0% of the scan is left out" in page(".remarks")[0].text
+    masked = pixels(page(".picture > div")[3])[4]
+    assert (masked[:, 2] > masked[:, 1]).all()
+    assert 20 < np.ptp(masked[:, 1]) < 120
+
+
+def test_a_phone_shows_every_number_and_keeps_the_switches_in_view(browser, page, result, tmp_path):
+    shutil.copy(result.path / layout.REPORT, tmp_path)
+    frame = f'<iframe src="{layout.REPORT}" width="390" height="700" frameborder="0"></iframe>'
+    (tmp_path / "phone.html").write_text(frame)  # a window cannot be that narrow
+    browser.get((tmp_path / "phone.html").as_uri())
+    browser.switch_to.frame(0)
+    edges = (
+        "return [...document.querySelectorAll(arguments[0])].map(e => e.getBoundingClientRect())"
+    )
+    assert max(box["right"] for box in browser.execute_script(edges, "td, pre, svg, label")) <= 390
+    browser.execute_script("arguments[0].scrollIntoView(false)", page("#planes figure")[-1])
+    assert all(0 <= box["top"] < 700 for box in browser.execute_script(edges, "#planes label"))
 
 
 def test_the_planes_step_and_keep_their_proportions(page):
@@ -175,9 +214,9 @@ def test_the_tables_agree_with_the_summary(result):
 
 
 def test_a_notebook_gets_the_middle_planes_and_no_style_sheet(result):
-    html = result._repr_html_()
-    assert not re.search(r"<(style|script|link|html|body|i>|img src=x)| (class|id)=", html)
-    middle = imagecodecs.png_decode(base64.b64decode(re.findall(r'base64,([^"]*)', html)[1]))
+    text = result._repr_html_()
+    assert not re.search(r"<(style|script|link|html|body|i>|img src=x)| (class|id)=", text)
+    middle = imagecodecs.png_decode(base64.b64decode(re.findall(r'base64,([^"]*)', text)[1]))
     colours = np.array([class_colour(1), class_colour(2)])
     assert (middle[..., :3] == colours[np.asarray(result.labels)[10, :, 1::2] - 1]).all()
 
@@ -194,9 +233,9 @@ def test_the_documents_do_not_depend_on_blocks(options, tmp_path):
 
 def test_the_evidence_is_shown():
     found = smapdask.segment(phantoms.make("shaded", (64,) * 3)[0])
-    html = found.report()
+    text = found.report()
     for words in ("Inferred as 3", "s chains", "Shading taken out", "for smooth shading"):
-        assert words in html
+        assert words in text
     assert "Not converged after 3 passes" in replace(found, changes=[9, 4, 2]).report()
 
 
@@ -238,3 +277,28 @@ def test_the_repeated_command_parses_back(source, mask):
 def test_a_crop_is_repeated_as_it_is_typed():
     recipe = {"input": "scan.tif", "crop": [[-8, None], [None, None], [10, 20]]}
     assert command(recipe, "out") == "smapdask segment scan.tif out --crop=-8:,:,10:20"
+
+
+def test_a_rare_phase_and_every_channel_are_shown_where_the_file_has_them():
+    image, _ = easy_scan((30, 70, 80), greys=(60, 120), noise=8)
+    image[22:27, 50:60, 12:22] += 120 + 60 * (image[22:27, 50:60, 12:22] < 90).astype(np.uint8) - 10
+    channels = np.stack([image, *np.random.default_rng(0).integers(0, 9, (4, *image.shape), "u1")])
+    marks = np.digitize(image, [0, 90, 180]) * (np.arange(30) == 24)[:, None, None]
+    found = smapdask.segment(
+        channels, scribbles=marks, channel_axis=0, crop="10:,5:,:", preset="paper"
+    )
+    (label, picture), page = *found.exhibits.rare.items(), found.report()
+    assert (label, (picture.labels == 3).sum()) == (3, pytest.approx(100, abs=5))
+    assert re.search(r"class 3</b> at z = 2[2-6], x = 0.39, y = 30.69", page)
+    assert (page.count("<b>Channel "), page.count("Histogram and")) == (5, 5)
+    assert "at z = 20<" in page
+
+
+def test_the_python_of_a_report_repeats_its_run():
+    image, mask = easy_scan()[0], np.tri(40, 44)
+    found = smapdask.segment(image, names=["it's", "b"], mask=mask, crop="2:,:,:", preset="paper")
+    page, names = found.report(), {"image": image, "mask": mask}
+    exec(html.unescape(page.split('id="python">')[1].split("<")[0]), names)
+    assert names["result"].summary() == found.summary()
+    assert 'id="command"' not in page
+    assert "Bouman and M. Shapiro" in page

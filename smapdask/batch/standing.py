@@ -53,7 +53,7 @@ class Standing:
                     self._judge(item, self.known.get(item.label), model)
             except (InputError, OSError) as error:
                 item.mark(State.FAILED, str(error))
-        for item in list(items):
+        for item in [each for each in items if each.path]:
             if (
                 item.state is State.FINISHED
                 and (record := self.known.get(item.label))

@@ -28,6 +28,7 @@ from smapdask.report.repeat import located
 from smapdask.volume import Volume
 
 PAINT_CHUNK = 256
+TINTS = ("red", "green", "blue", "magenta", "cyan", "yellow")
 
 
 class Paint:
@@ -91,8 +92,9 @@ def open_viewer(
         return {"scale": scale, "translate": scale * np.pad(start[-axes:], (data.ndim - axes, 0))}
 
     for channel, (data, limits) in enumerate(zip(greys, _contrast_limits(summary), strict=True)):
-        name, is_first = f"channel {channel}" if greys[1:] else "image", channel == 0
-        viewer.add_image(data, name=name, contrast_limits=limits, visible=is_first, **placed(data))
+        tinted = {"name": f"channel {channel}", "colormap": TINTS[channel % len(TINTS)]}
+        look = tinted | {"blending": "additive"} if greys[1:] else {"name": "image"}
+        viewer.add_image(data, contrast_limits=limits, **look, **placed(data))
     colours = {k: np.append(class_colour(k), 255) / 255 for k in range(1, MOST_CLASSES + 1)}
     style = {"colormap": napari.utils.DirectLabelColormap(color_dict=colours | {None: "white"})}
     features = {"index": range(1, len(summary["names"]) + 1), "name": summary["names"]}

@@ -18,6 +18,7 @@ OUTLINE_PIXELS = 384  # about the width of a picture on the page
 # Palettes of red, green, blue and opacity.
 GREYS = np.array([[0, 0, 0, 0], *([grey] * 3 + [255] for grey in range(1, 256))], np.uint8)
 COLOURS = np.array([[0] * 4, *([*class_colour(k), 255] for k in range(1, UNLABELLED))], np.uint8)
+BRIGHT = np.minimum(COLOURS * 1.4, 255).astype(np.uint8)  # for thin lines on a dark image
 VEIL = np.array([[0, 0, 0, 0], [58, 44, 92, 150]], np.uint8)  # no phase has such a violet
 
 
@@ -58,7 +59,7 @@ def panels(pictures: list[Picture], level: Level, units: Units) -> list[Panel]:
             _png((greys[0] >> SPARE_BITS << SPARE_BITS) | (greys[0] != 0), GREYS, zlib.Z_RLE),
             _png(known, COLOURS),
             None if labels.all() else _png((labels == 0).view(np.uint8), VEIL),
-            _png(_outlines(known), COLOURS, zlib.Z_RLE) if view.is_detail else None,
+            _png(_outlines(known), BRIGHT, zlib.Z_RLE) if view.is_detail else None,
         )
         frame = _frame(view, detail) if detail else None
         made.append(Panel(view, *layers, width / height, bar / width, units.length(bar), frame))
@@ -66,15 +67,16 @@ def panels(pictures: list[Picture], level: Level, units: Units) -> list[Panel]:
 
 
 def _outlines(labels: np.ndarray) -> np.ndarray:
-    """Enlarged, with each phase's label only along the inside of its edges."""
+    """Enlarged, with the label of the rarer phase along both sides of each edge."""
     rows, columns = (max(min(OUTLINE_PIXELS // size, 16), 2) for size in labels.shape)
     large = labels.repeat(rows, axis=0).repeat(columns, axis=1)
-    is_edge = np.zeros(large.shape, bool)
-    for values, edges in ((large, is_edge), (large.T, is_edge.T)):
-        steps = values[1:] != values[:-1]
-        edges[1:] |= steps
-        edges[:-1] |= steps
-    return large * is_edge
+    drawn, areas = np.zeros_like(large), np.bincount(labels.ravel())
+    areas[0] = 0  # so that the edge of what is left out gets no line
+    for values, lines in ((large, drawn), (large.T, drawn.T)):
+        y, x = np.nonzero(values[1:] != values[:-1])
+        above, below = values[y, x], values[y + 1, x]
+        lines[y, x] = lines[y + 1, x] = np.where(areas[above] < areas[below], above, below)
+    return drawn
 
 
 def _frame(whole: View, detail: View) -> tuple[float, ...]:

@@ -29,7 +29,8 @@ def located(recipe: dict[str, Any], folder: str) -> dict[str, Any]:
 
 
 def title(recipe: dict[str, Any]) -> str:
-    source = recipe["input"]
+    if isinstance(source := recipe["input"], InMemory):
+        return ""
     return ", ".join(Path(name).name for name in (source if isinstance(source, list) else [source]))
 
 
