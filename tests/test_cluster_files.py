@@ -159,7 +159,6 @@ def test_a_job_script_passes_text_on_as_text(kind, limit, tmp_path):
     (folder / "python").chmod(0o755)
     text = SLURM.replace("slurm", kind) + f"    walltime: 12:00:00\n    python: {folder}/python\n"
     file = ClusterFile.load(written(tmp_path, text + "    local-directory: $NODE/a `b`"))
-    file.values["jobs"] = 0
     with job_cluster(
         file, {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}, folder
     ) as jobs:

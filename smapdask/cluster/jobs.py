@@ -27,6 +27,7 @@ from distributed.deploy.utils import nprocesses_nthreads
 from smapdask.cluster.file import LOOPBACK, ClusterFile
 from smapdask.errors import InputError
 from smapdask.io.locks import repeating
+from smapdask.runtime.machine import PLANNED_THREADS
 from smapdask.runtime.progress import Progress
 
 DEATH_TIMEOUT = 60
@@ -182,9 +183,7 @@ def job_cluster(file: ClusterFile, scheduler: dict[str, Any], folder: Path) -> A
         raise InputError("it needs the extra: pip install '.[jobqueue]' in a clone") from error
     kind = SLURMCluster if file.kind == "slurm" else PBSCluster
     job: Any = type("Job", (QueueJob, kind.job_cls), {})
-    cluster = kind(job_cls=job, scheduler_options=scheduler, silence_logs=quiet, **context)
-    cluster.scale(jobs=file.values.get("jobs", 1))
-    return cluster
+    return kind(job_cls=job, scheduler_options=scheduler, silence_logs=quiet, **context)
 
 
 class Jobs:
@@ -198,11 +197,15 @@ class Jobs:
 
     @contextmanager
     def kept_running(self) -> Iterator[None]:
+        values = self.file.values
+        count = len(values["hosts"]) if "hosts" in values else values.get("jobs", 1)
+        self.client.set_metadata(PLANNED_THREADS, count * values.get("cores", 1))
         if self.file.kind != "ssh":
             self.progress.note(
-                f"Waiting for the first of {len(self.cluster.worker_spec)} jobs to start. "
+                f"Waiting for the first of {count} jobs to start. "
                 "A busy queue can take hours; Ctrl-C cancels the jobs."
             )
+            self.cluster.scale(jobs=count)  # only now would Ctrl-C close the cluster
         # One job from a queue is enough to begin. Hosts start in seconds, so all are awaited.
         enough = all if self.file.kind == "ssh" else any
         while not (enough(ready := self._look()) and ready):

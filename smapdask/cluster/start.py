@@ -22,7 +22,7 @@ from smapdask.cluster.certificate import write_certificate
 from smapdask.cluster.file import LOOPBACK, TLS_FILES, ClusterFile
 from smapdask.cluster.jobs import Jobs, job_cluster, replaced
 from smapdask.errors import InputError
-from smapdask.runtime.machine import PLANNED_THREADS, most_memory
+from smapdask.runtime.machine import most_memory
 from smapdask.runtime.progress import Progress
 
 
@@ -53,8 +53,6 @@ def started(name: str, progress: Progress) -> Iterator[Client]:
                 error = error.__cause__  # type: ignore[assignment]
             raise InputError(f"cannot start the cluster of {file.path}: {error}") from error
         if file.kind != "local":
-            threads = len(cluster.worker_spec) * file.values.get("cores", 1)
-            client.set_metadata(PLANNED_THREADS, threads)
             stack.enter_context(Jobs(file, client, progress).kept_running())
         yield client
 
