@@ -12,7 +12,7 @@ LOWEST := --extra s3 --extra jobqueue --resolution lowest-direct --no-deps --onl
 
 .PHONY: demo test lint browser bench package-check
 .PHONY: test-s3 test-slurm test-ssh test-tls test-schedules test-prefect test-kubernetes
-.PHONY: test-hosts test-lowest test-newest
+.PHONY: test-hosts test-lowest test-newest test-peers test-napari test-firefox bench-peers
 
 demo: .venv/core.done
 	$(BIN)/smapdask demo
@@ -56,6 +56,20 @@ test-schedules: .venv/test.done
 test-prefect: .venv/prefect-apart.done
 	.venv/prefect/bin/pytest -q tests/services/on_prefect.py
 
+test-peers: .venv/peers-apart.done
+	.venv/peers/bin/pytest -q -s tests/services/on_peers.py
+
+test-napari: .venv/napari-apart.done
+	command -v xvfb-run || { $(APT) xvfb xauth libgl1 libegl1 libgl1-mesa-dri libdbus-1-3 libfontconfig1 \
+		libglib2.0-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0 libxkbcommon-x11-0; }
+	xvfb-run -a .venv/napari/bin/pytest -q -p no:napari tests/services/on_napari.py
+
+# Debian 12 has no geckodriver: take it from conda-forge or from Mozilla.
+test-firefox: .venv/test.done
+	command -v firefox-esr || { $(APT) firefox-esr; }
+	command -v geckodriver
+	$(BIN)/pytest -q tests/test_report.py -k firefox
+
 test-kubernetes: .venv/kubernetes-apart.done
 	.venv/kubernetes/bin/pytest -q --noconftest tests/services/on_kubernetes.py
 
@@ -76,6 +90,10 @@ bench: .venv/bench.done
 	test -x /usr/bin/time || { $(APT) time; }
 	$(BIN)/python benchmarks/speed.py
 
+bench-peers: .venv/peers-apart.done
+	test -x /usr/bin/time || { $(APT) time; }
+	.venv/peers/bin/python benchmarks/objects.py
+
 # Installs the committed code from a wheel and from a git URL, and runs it outside the checkout.
 package-check: $(BIN)/python
 	bash .ci/package-check $(abspath $(BIN))/python
@@ -87,10 +105,21 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-# These two have many dependencies, which stay out of the main environment.
+# These have many dependencies, which stay out of the main environment.
 .venv/prefect-apart.done: pyproject.toml | $(BIN)/python
 	$(PYTHON) -m venv .venv/prefect
 	.venv/prefect/bin/python -m pip install -q -e '.[prefect]' hypothesis pytest
+	touch $@
+
+# TauFactor needs PyTorch, which takes gigabytes.
+.venv/peers-apart.done: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/python -m pip install -q -e '.[bench]' hypothesis pytest porespy taufactor torch
+	touch $@
+
+.venv/napari-apart.done: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv .venv/napari
+	.venv/napari/bin/python -m pip install -q -e '.[view]' hypothesis pytest
 	touch $@
 
 # Only the schema of DaskCluster is wanted from dask-kubernetes.

@@ -78,12 +78,12 @@ def write_further_levels(runner: Runner, written: Volume, finest: Level, folder:
         group = label_arrays.block_group(next_level.shape, block, fine.voxel_bytes, COARSE_SHARDS)
         form = next_level.shape, fine.axes, block, 0, fine.dtype, group, version
         coarse = label_arrays.create_level(path, *form)
-        function, writes = partial(_every_second, level.factors), [Write(coarse, level.factors)]
+        function, writes = partial(every_second, level.factors), [Write(coarse, level.factors)]
         runner.map_blocks("Writing the pyramid", function, grid, [Read(fine)], writes)
         fine = coarse
 
 
-def _every_second(factors: Triple, core: Box, labels: Patch) -> tuple[list[np.ndarray], None]:
+def every_second(factors: Triple, core: Box, labels: Patch) -> tuple[list[np.ndarray], None]:
     """Unlike a vote, this keeps the phases' fractions on average."""
     return [labels.values[:, :: factors[0], :: factors[1], :: factors[2]]], None
 

@@ -24,7 +24,7 @@ from smapdask.io.lazy import LazyArray
 from smapdask.io.own_arrays import dividing_chunk, own_array
 from smapdask.io.places import write_whole
 from smapdask.job.execution import Work, perform
-from smapdask.job.outputs import _every_second
+from smapdask.job.outputs import every_second
 from smapdask.job.plan import Plan, make_plan
 from smapdask.job.saving import copied, copying_grid
 from smapdask.job.steering import FOLLOWED
@@ -158,7 +158,7 @@ class _Stack:
         for index, (level, coarser) in enumerate(itertools.pairwise(levels), start=1):
             grid, factors = runner.grid(level.shape), level.factors
             coarse = self._at(time, str(index), coarser.shape, shrunk(grid.block, factors))
-            function, writes = partial(_every_second, factors), [Write(coarse, factors)]
+            function, writes = partial(every_second, factors), [Write(coarse, factors)]
             runner.map_blocks("Writing the pyramid", function, grid, [Read(fine)], writes)
             fine = coarse
         if chances := result.probability_volume:
