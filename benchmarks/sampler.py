@@ -15,7 +15,6 @@ import numpy as np
 
 import smapdask
 from smapdask.config.options import Options
-from smapdask.fit.count import infer_count
 from smapdask.fit.prepare import Preparation
 from smapdask.io.formats import open_volume
 from smapdask.kernels import gibbs
@@ -119,7 +118,7 @@ def speed():
 
 
 def counted(image, seed, mask=None):
-    return infer_count(Runner(CORES), sample_of(image, mask, seed), seed).classes
+    return smapdask.fit(image, mask=mask, seed=seed).classes
 
 
 def count():

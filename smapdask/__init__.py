@@ -8,22 +8,35 @@ from typing import TYPE_CHECKING, Any
 from smapdask.errors import InputError
 
 if TYPE_CHECKING:
-    from smapdask.api import fit, segment
+    from smapdask.api import fit, preview, segment
     from smapdask.io.formats import open_volume
     from smapdask.model import Model
     from smapdask.result import Result
+    from smapdask.series import Series
     from smapdask.volume import Volume
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Model", "Result", "Volume", "fit", "open_volume", "segment"]
+__all__ = [
+    "InputError",
+    "Model",
+    "Result",
+    "Series",
+    "Volume",
+    "fit",
+    "open_volume",
+    "preview",
+    "segment",
+]
 
 # Imported on first use, so that `smapdask --help` does not wait for Dask and numba.
 _HOMES = {
     "fit": "api",
+    "preview": "api",
     "segment": "api",
     "open_volume": "io.formats",
     "Model": "model",
     "Result": "result",
+    "Series": "series",
     "Volume": "volume",
 }
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from ome_zarr_models.v05.image import Image
 
 import smapdask
-from smapdask.fit.count import Count
 from smapdask.fit.grey_scale import fit_grey_scale
 from smapdask.geometry import Box
 from smapdask.kernels import gibbs
@@ -196,7 +195,3 @@ def test_pure_noise_is_one_class(sigma):
 def test_the_count_of_a_real_scan(name, phases):
     stored = np.load(SHARED / f"data/volumes/{name}.npz")
     assert smapdask.segment(stored["image"], mask=stored.get("mask")).classes == phases
-
-
-def test_chains_that_disagree_say_so():
-    assert Count(4, [3, 4, 3], []).verdict.startswith("Chose 3 classes, but the chains disagree")

@@ -36,8 +36,11 @@ STIFFNESSES = (1.0, 1.4)
 
 
 class Calibrated(NamedTuple):
+    """A model, the class means to expect of the volume, and its `labels` of the sample."""
+
     model: Model
     expectation: Expectation | None = None
+    labels: np.ndarray | None = None
 
 
 def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Options) -> Calibrated:
@@ -51,12 +54,14 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
     if model.classes == 1 or _has_a_divided_class(model):
         return _expecting(sample, *_first_labels(sample, start, refit=False))
     start = start._replace(model=replace(model, sweeps=SWEEPS_BEFORE_BOUNDARY))
-    labels, model = _first_labels(sample, start, refit=True)
-    calibration = SelfCalibration(
-        runner.on_threads(), sample, model, labels, start.with_tails_kept_apart, options.seed
-    )
+
+    if start.labels is None:
+        labels, model = _first_labels(sample, start, refit=True)
+    else:
+        labels, model = start.labels, _first_labels(sample, start, refit=False)[1]
+    calibration = SelfCalibration(runner.on_threads(), sample, model, labels, options.seed)
     calibration.remove_shells()
-    calibration.refit_mixtures()
+    calibration.refit_mixtures(start.components)
     smap, model = partial(smap_labels, level), calibration.model
     # Coarse scales average noise away, but erase what is thinner than their sites.
     depths = [replace(model, thetas=model.thetas[:n]) for n in sorted({1, len(model.thetas)})]
@@ -103,16 +108,14 @@ def _expecting(sample: EncodedSample, labels: np.ndarray, model: Model) -> Calib
     means = np.sum(sums, axis=0, dtype=float) / total
     errors = np.sqrt(((np.array(sums) - np.array(sizes) * means) ** 2).sum(axis=0)) / total
     steps = np.array([scale.step for scale in sample.scales])
-    return Calibrated(model, Expectation(decoded(sample.scales, means.T).T, errors * steps))
+    return Calibrated(model, Expectation(decoded(sample.scales, means.T).T, errors * steps), labels)
 
 
 def _first_labels(sample: EncodedSample, start: Start, refit: bool) -> tuple[np.ndarray, Model]:
     model = start.model
     for _ in range(FIRST_PASSES):
         if refit:
-            means = start.with_tails_kept_apart(
-                np.array([mixture.mean for mixture in model.mixtures])
-            )
+            means = np.array([mixture.mean for mixture in model.mixtures])
             spreads = np.array([mixture.covariance for mixture in model.mixtures])
             if not start.by_spread:
                 # Otherwise a wide class swallows the blurred edges of a narrow one.

@@ -5,65 +5,77 @@ from typing import NamedTuple
 import numpy as np
 
 from smapdask.errors import InputError
+from smapdask.fit import chains
+from smapdask.fit.choice import Choice
 from smapdask.fit.sample import EncodedSample
-from smapdask.fit.start import first_labels
 from smapdask.model import Mixture, Model, Theta, by_rising_mean, decoded
 from smapdask.smap.mixtures import MOST_SAMPLES, fit_mixture
 
 SWEEPS = 2
 MILD_THETA = Theta(3.0, 0.3, 1.0)
+MOST_VOXELS = 100_000  # of a class, for its first Gaussian
 
 
 class Start(NamedTuple):
-    """Attributes:
-    by_spread: Whether some classes differ in spread rather than in mean.
-    is_exact: Whether the image has just one value a class, as one that is already segmented.
-    tails: The indices of the classes that were found as tails.
+    """A first model, and what is known of how it came about.
+
+    Attributes:
+        by_spread: Whether some classes differ in spread rather than in mean.
+        is_exact: Whether the image has just one value a class, as one that is already segmented.
+        labels: The winning candidate's, of the sample.
+        components: For each class, the sampler's Gaussians in it, if it has any.
     """
 
     model: Model
     by_spread: bool = False
     is_exact: bool = False
-    tails: tuple[int, ...] = ()
-
-    def with_tails_kept_apart(self, means: np.ndarray) -> np.ndarray:
-        """`means` (class, channel), with no tail nearer to the other classes than it began.
-
-        Blur only lessens a tail's contrast. Left free, it slides into the peak that it hangs on.
-        """
-        first, means = np.array([mixture.mean for mixture in self.model.mixtures]), means.copy()
-        for k in self.tails:
-            outwards = first[k] - np.delete(first, k, axis=0).mean(axis=0)
-            means[k] = np.where((means[k] - first[k]) * outwards < 0, first[k], means[k])
-        return means
+    labels: np.ndarray | None = None
+    components: tuple[Mixture | None, ...] = ()
 
 
 def start_thetas(scales: int, paper: bool) -> tuple[Theta, ...]:
-    """Step 1 of the report, or values nearer to where the estimates usually end."""
+    """Step 1 of the SMAP paper, or values nearer to where the estimates usually end."""
     return tuple(Theta(5.0 ** (1 - n), 4.0, 2.0) if paper else MILD_THETA for n in range(scales))
 
 
-def first_model(sample: EncodedSample, classes: int, thetas: tuple[Theta, ...]) -> Start:
-    if sample.scribbles is not None:
-        return _from_scribbles(sample, sample.scribbles, classes, thetas)
-    groups, by_spread, tails = _one_group_a_value(sample, classes), False, [False] * classes
-    is_exact = groups is not None
-    if groups is None:
-        labels, by_spread, tails = first_labels(sample, classes)
-        groups = [sample.codes[:, labels == label] for label in range(1, labels.max() + 1)]
-    if len(groups) < classes:
-        raise InputError(f"cannot find {classes} classes: the image has at most {len(groups)}")
+def from_choice(sample: EncodedSample, choice: Choice, thetas: tuple[Theta, ...]) -> Start:
+    start = from_labels(sample, choice.labels, thetas)
+    assert start.labels is not None
+    parts = chains.components(choice.endings, start.labels) if choice.endings else []
+    return start._replace(by_spread=choice.best.by_spread, components=tuple(parts))
+
+
+def from_labels(sample: EncodedSample, labels: np.ndarray, thetas: tuple[Theta, ...]) -> Start:
+    floors, found = np.array([scale.least_spread for scale in sample.scales]), {}
+    for label in np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1:
+        codes = sample.codes[:, labels == label]
+        values = decoded(sample.scales, codes[:, :: codes.shape[1] // MOST_VOXELS | 1])
+        found[_gaussian(values, floors)] = label
+    mixtures, ranks = by_rising_mean(list(found)), np.zeros(labels.max() + 1, np.uint8)
+    ranks[[found[each] for each in mixtures]] = np.arange(len(found)) + 1
+    return Start(Model(sample.scales, mixtures, thetas, SWEEPS), labels=ranks.take(labels))
+
+
+def from_values(sample: EncodedSample, classes: int, thetas: tuple[Theta, ...]) -> Start | None:
+    """For an image with just one value a class."""
+    codes, valid = sample.codes, sample.valid
+    if max(np.count_nonzero(np.bincount(channel[valid])) for channel in codes) > classes:
+        return None
+    keys = codes[:, valid].T.copy().view(f"V{2 * len(codes)}")
+    distinct = np.unique(keys).view(np.uint16).reshape(-1, len(codes), 1)
+    if len(distinct) < classes:
+        raise InputError(
+            f"cannot find {classes} classes: the image has only {len(distinct)} distinct values"
+        )
+    if len(distinct) > classes:
+        return None
     # Exact values stay certain against any neighbours, even one step apart.
-    floors = [scale.step / 20 if is_exact else scale.least_spread for scale in sample.scales]
-    found = [_gaussian(decoded(sample.scales, group), np.array(floors)) for group in groups]
-    mixtures = by_rising_mean(found)
-    indices = tuple(
-        mixtures.index(each) for each, is_tail in zip(found, tails, strict=True) if is_tail
-    )
-    return Start(Model(sample.scales, mixtures, thetas, SWEEPS), by_spread, is_exact, indices)
+    floors = np.array([scale.step / 20 for scale in sample.scales])
+    mixtures = by_rising_mean([_gaussian(decoded(sample.scales, one), floors) for one in distinct])
+    return Start(Model(sample.scales, mixtures, thetas, SWEEPS), is_exact=True)
 
 
-def _from_scribbles(
+def from_scribbles(
     sample: EncodedSample, scribbles: np.ndarray, classes: int, thetas: tuple[Theta, ...]
 ) -> Start:
     mixtures, floors = [], np.array([scale.least_spread for scale in sample.scales])
@@ -77,19 +89,6 @@ def _from_scribbles(
     spreads = np.sqrt(np.mean([mixture.covariance.diagonal() for mixture in mixtures], axis=0))
     apart = np.linalg.norm((means[:, None] - means) / spreads, axis=2) + np.eye(classes)
     return Start(Model(sample.scales, tuple(mixtures), thetas, SWEEPS), bool(apart.min() < 0.4))
-
-
-def _one_group_a_value(sample: EncodedSample, classes: int) -> list[np.ndarray] | None:
-    codes, valid = sample.codes, sample.valid
-    if max(np.count_nonzero(np.bincount(channel[valid])) for channel in codes) > classes:
-        return None
-    keys = codes[:, valid].T.copy().view(f"V{2 * len(codes)}")
-    distinct = np.unique(keys).view(np.uint16).reshape(-1, len(codes))
-    if len(distinct) < classes:
-        raise InputError(
-            f"cannot find {classes} classes: the image has only {len(distinct)} distinct values"
-        )
-    return list(distinct[:, :, None]) if len(distinct) == classes else None
 
 
 def _gaussian(values: np.ndarray, floors: np.ndarray) -> Mixture:

@@ -1,16 +1,28 @@
 """The order of a fit: from an opened scan to all that labelling needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from smapdask.config.options import Options
-from smapdask.fit.calibrate import Calibrated, calibrate
-from smapdask.fit.count import Count, infer_count
-from smapdask.fit.first_model import first_model, start_thetas
+from smapdask.fit.calibrate import calibrate
+from smapdask.fit.choice import choose
+from smapdask.fit.doubts import doubts
+from smapdask.fit.first_model import (
+    from_choice,
+    from_labels,
+    from_scribbles,
+    from_values,
+    start_thetas,
+)
+from smapdask.fit.greys import Greys
 from smapdask.fit.prepare import Preparation
+from smapdask.fit.rivals import Rival, rivals
 from smapdask.fit.sample import EncodedSample
 from smapdask.fit.scribbles import locate_scribbles
+from smapdask.fit.search import search_classes
 from smapdask.geometry import Box
 from smapdask.model import Model
 from smapdask.rjmcmc.chain import Trace
@@ -26,11 +38,13 @@ from smapdask.volume import Volume
 class Notes:
     """What the fit and the labelling found on their way. `Result` says what each is."""
 
-    count: Count | None = None
+    count: dict[str, Any] | None = None
     findings: dict[str, Any] = field(default_factory=dict)
     traces: list[Trace] = field(default_factory=list)
     changes: list[float] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    rivals: list[Rival] = field(default_factory=list)
+    leeway: np.ndarray | None = None
 
 
 class Learned(NamedTuple):
@@ -54,31 +68,73 @@ def learn(
     mask_keyword: str | None,
     saved: Model | None,
     check_count: Callable[[int], None],
+    more_tiles: Sequence[Box] = (),
 ) -> Learned:
-    """With a `saved` model, only the scan's own flaws. `check_count` may refuse a class count."""
+    """With a `saved` model, only the scan's own flaws. `check_count` may refuse a class count.
+
+    The model has fewer classes than were asked for, if more would only split noise.
+    """
     notes, progress = Notes(), runner.progress
     classes, marked = options.classes, list[Box]()
     if scan.scribbles:
         classes, marked = locate_scribbles(runner, scan.scribbles, classes)
-    preparation = Preparation(runner, scan, options, classes, saved, marked, notes.findings)
-    with progress.step("Examining a sample"):
+    preparation = Preparation(
+        runner,
+        scan,
+        options,
+        classes,
+        saved,
+        [*marked, *more_tiles],
+        notes.findings,
+        notes.warnings,
+    )
+    with progress.step("Comparing classes and flaws on a sample"):
         sample = preparation.run(mask_keyword)
-    thetas = start_thetas(deepest_pyramid(scan.image.level), options.paper)
-    if saved or (classes is None and options.jumps_on_whole_volume):
-        model, expectation = Calibrated(saved or first_model(sample, 1, thetas).model)
-    else:
-        if classes is None:
-            with progress.step("Counting the classes"):
-                count = notes.count = infer_count(runner, sample, options.seed)
-            classes, notes.traces = count.classes, list(count.traces)
-            (progress.note if count.agreed else notes.warnings.append)(count.verdict)
-        check_count(classes)
-        with progress.step("Calibrating"):
-            model, expectation = calibrate(
-                runner, sample, first_model(sample, classes, thetas), options
-            )
+    model, expectation = (
+        (saved, None) if saved else _fit(runner, preparation, sample, notes, check_count)
+    )
     outlined = model.outlined or OUTLINE in notes.findings
     model = replace(model, names=options.names or model.names, outlined=outlined)
     return Learned(
         model, expectation, preparation.mask, preparation.scan.corrections, notes, sample
     )
+
+
+def _fit(
+    runner: Runner,
+    preparation: Preparation,
+    sample: EncodedSample,
+    notes: Notes,
+    check_count: Callable[[int], None],
+) -> tuple[Model, Expectation | None]:
+    options, classes, choice = preparation.options, preparation.classes, None
+    thetas = start_thetas(deepest_pyramid(preparation.scan.image.level), options.paper)
+    if classes and sample.scribbles is not None:
+        start = from_scribbles(sample, sample.scribbles, classes, thetas)
+    elif options.jumps_on_whole_volume:
+        return from_labels(sample, sample.valid.view(np.uint8), thetas).model, None
+    elif classes and (exact := from_values(sample, classes, thetas)):
+        start = exact
+    else:
+        with runner.progress.step("Choosing the classes"):
+            search = preparation.search or search_classes(
+                runner.on_threads(), Greys.of(sample.codes, sample.level)
+            )
+            choice = choose(runner, sample, search, classes, options.seed)
+        notes.traces = [ending.trace for ending in choice.endings]
+        notes.rivals = rivals(choice, sample)
+        if not classes:
+            notes.count = choice.as_json()
+            runner.progress.note(choice.verdict)
+        start = from_values(sample, choice.best.count, thetas) or from_choice(
+            sample, choice, thetas
+        )
+    check_count(start.model.classes)
+    with runner.progress.step("Calibrating"):
+        model, expectation, labels = calibrate(runner, sample, start, options)
+    if choice and not start.is_exact:
+        warnings, notes.leeway = doubts(
+            choice, choice.labels if labels is None else labels, classes
+        )
+        notes.warnings += warnings
+    return model, expectation

@@ -1,35 +1,33 @@
 """Looks at a scan before it is labelled: what to leave out, and what to correct."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from smapdask.config.options import Options
-from smapdask.fit.grey_scale import with_fine_steps
+from smapdask.fit.greys import Greys
+from smapdask.fit.joint_search import JointSearch
 from smapdask.fit.sample import EncodedSample, Sample, draw_sample
-from smapdask.fit.start import candidate_phases
-from smapdask.geometry import Box, Triple
-from smapdask.model import Model, decoded
+from smapdask.fit.search import Search, search_classes
+from smapdask.geometry import Box
+from smapdask.model import Model
 from smapdask.runtime.runner import Runner
-from smapdask.scanner.brightness import Brightness, no_shading
-from smapdask.scanner.drift import fit_drift, shows_drift
+from smapdask.scanner.blank_slices import find_blanks
 from smapdask.scanner.masks import MASKS, OUTLINE
 from smapdask.scanner.outliers import find_outliers
-from smapdask.scanner.overview import overview
 from smapdask.scanner.padding import Padding, find_padding
-from smapdask.scanner.scan import Scan
-from smapdask.scanner.shading import find_shading
+from smapdask.scanner.scan import Scan, inside
+from smapdask.scanner.spill import find_spill
 from smapdask.volume import Volume
-
-DRIFT_COLUMNS = 64**2
-MOST_DRIFT_VALUES = 1 << 23
 
 
 @dataclass
 class Preparation:
-    """`run` gives `scan` its corrections and any fitted `mask`, and lists them in `findings`."""
+    """`run` gives `scan` its corrections and any fitted `mask`, and lists them in `findings`.
+
+    Flaws are found together with classes, and `search` has those.
+    """
 
     runner: Runner
     scan: Scan
@@ -38,32 +36,63 @@ class Preparation:
     saved: Model | None = None
     extra_boxes: list[Box] = field(default_factory=list)
     findings: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     mask: Volume | None = None
+    search: Search | None = None
 
     def run(self, mask_keyword: str | None = None) -> EncodedSample:
-        runner, seed = self.runner, self.options.seed
-        raw = draw_sample(runner, self.scan, seed, self.extra_boxes)
-        if not self.options.paper and (padding := find_padding(*raw.cleaned(self.scan))):
-            with_padding, self.scan = (raw, self.scan), self._corrected(padding=padding)
-            raw = raw.topped_up(runner, self.scan, seed, self.extra_boxes)
-            if mask_keyword not in MASKS and self._is_a_phase(padding, raw):
-                raw, self.scan = with_padding
-        may_outline = not (self.options.paper or self.scan.mask) and (
-            not self.saved or self.saved.outlined
-        )
-        kind = MASKS.get(mask_keyword or (OUTLINE if may_outline else ""))
-        if found := kind and kind.find(runner, self.scan, raw.encoded(self.scan), self.options):
-            self.mask, self.scan = found[0], replace(self.scan, mask=found[0])
-            self.findings |= found[1]
-            raw = raw.under(self.scan).topped_up(runner, self.scan, seed, self.extra_boxes)
+        raw = draw_sample(self.runner, self.scan, self.options.seed, self.extra_boxes)
         if self.options.paper:
-            return raw.encoded(self.scan)
+            return self._masked(raw, mask_keyword).encoded(self.scan)
+        raw = self._without_blanks(raw, may_be_a_phase=mask_keyword not in MASKS)
+        may_outline = not self.scan.mask and (not self.saved or self.saved.outlined)
+        return self._evened(self._masked(raw, mask_keyword or (OUTLINE if may_outline else None)))
+
+    def _without_blanks(self, raw: Sample, may_be_a_phase: bool) -> Sample:
+        if blanks := find_blanks(self.runner, self.scan, raw):
+            self.scan = self._corrected(blanks=blanks)
+            self.findings |= blanks.findings
+        if padding := find_padding(*raw.cleaned(self.scan)):
+            with_padding, self.scan = (raw, self.scan), self._corrected(padding=padding)
+            raw = self._topped_up(raw)
+            if may_be_a_phase and self._is_a_phase(padding, raw):
+                raw, self.scan = with_padding
+        return raw
+
+    def _masked(self, raw: Sample, keyword: str | None) -> Sample:
+        kind = MASKS.get(keyword or "")
+        found = (
+            kind.find(self.runner, self.scan, raw.encoded(self.scan), self.options)
+            if kind
+            else None
+        )
+        self.warnings += [found.warning] if found is not None and found.warning else []
+        if not found:
+            return raw
+        self.mask, self.scan = found.mask, replace(self.scan, mask=found.mask)
+        self.findings |= found.findings
+        return self._topped_up(raw.under(self.scan))
+
+    def _topped_up(self, raw: Sample) -> Sample:
+        return raw.topped_up(self.runner, self.scan, self.options.seed, self.extra_boxes)
+
+    def _evened(self, raw: Sample) -> EncodedSample:
+        if self.scan.mask and not self.mask:
+            tiles = ((tile[0].values, inside(tile[1].values)) for tile in raw.patches)
+            if spill := find_spill(tiles, self.scan.image.level):
+                self.scan, self.findings["spill"] = self._corrected(spill=spill), max(spill.sigmas)
         outliers = find_outliers(*raw.cleaned(self.scan), self.scan.image.shape)
         self.scan = self._corrected(outliers=outliers)
         sample = raw.encoded(self.scan, without_saturated=True)
         if sample.saturated and self._lacks_a_class(sample):
-            return self._evened(raw, raw.encoded(self.scan))
-        return self._evened(raw, sample)
+            sample = raw.encoded(self.scan)
+        joint = JointSearch(self.runner, self.scan, sample)
+        self.search = joint.run()
+        if not (brightness := joint.brightness):
+            return sample
+        self.scan = self._corrected(uneven=brightness)
+        self.findings |= brightness.sizes()
+        return raw.encoded(self.scan, brightness.scales, without_saturated=sample.saturated)
 
     def _corrected(self, **changes: Any) -> Scan:
         return replace(self.scan, corrections=replace(self.scan.corrections, **changes))
@@ -81,56 +110,7 @@ class Preparation:
         return False
 
     def _lacks_a_class(self, sample: EncodedSample) -> bool:
-        return bool(
-            self.classes and candidate_phases(sample, self.classes).max() == self.classes - 1
-        )
-
-    def _evened(self, raw: Sample, sample: EncodedSample) -> EncodedSample:
-        scales = tuple(map(with_fine_steps, sample.scales))
-        middle = [np.median(channel[sample.valid][::7]) for channel in sample.codes]
-        uneven = Brightness(decoded(sample.scales, np.array(middle)))
-        for name, find in (("drift", self._find_drift), ("shading", self._find_shading)):
-            if (found := find(sample, uneven.pivots)) is not None:
-                uneven = replace(uneven, **{name: found})
-                self.scan = self._corrected(uneven=uneven)
-                sample = raw.encoded(self.scan, scales, without_saturated=sample.saturated)
-        return sample
-
-    def _find_drift(self, sample: EncodedSample, pivots: np.ndarray) -> np.ndarray | None:
-        scales, (depth, height, width) = sample.scales, self.scan.image.shape
-        drifts = [
-            shows_drift(
-                [channel[place.slices()] for place in sample.places], scale.span / scale.step
-            )
-            for channel, scale in zip(sample.codes, scales, strict=True)
-        ]
-        if not any(drifts):
-            return None
-        columns = min(DRIFT_COLUMNS, MOST_DRIFT_VALUES // (depth * len(scales)) + 1)
-        stride = math.ceil(math.sqrt(height * width / columns))
-        strides: Triple = (1, stride, stride)
-        means = overview(self.runner, self.scan, scales, strides, 2, "Measuring the drift")
-        table = np.tile([0.0, 1.0], (len(scales), depth, 1))
-        for c in np.flatnonzero(drifts):
-            found = fit_drift(
-                scales[c].decode(means[c].reshape(depth, -1).astype(float)) - pivots[c]
-            )
-            if found is not None:
-                table[c] = found
-                self.findings["drift"] = max(
-                    self.findings.get("drift", 0), float(found[:, 0].std() / scales[c].span)
-                )
-        return table if "drift" in self.findings else None
-
-    def _find_shading(self, sample: EncodedSample, pivots: np.ndarray) -> np.ndarray | None:
-        features, random = sample.features(1.0), np.random.default_rng([self.options.seed, 3])
-        flat, fields = features.flatness > 0, []
-        sites = sample.volume_sites(features.sites[flat])
-        for scale, codes, pivot in zip(sample.scales, features.mean_codes, pivots, strict=True):
-            found = find_shading(
-                sites, scale.decode(codes[flat]), self.scan.image.level, pivot, random
-            )
-            fields.append(found.fields if found else no_shading())
-            if found:
-                self.findings["shading"] = max(self.findings.get("shading", 0), found.amplitude)
-        return np.array(fields) if "shading" in self.findings else None
+        if not self.classes:
+            return False
+        search = search_classes(self.runner.on_threads(), Greys.of(sample.codes, sample.level))
+        return search.winner().count == self.classes - 1

@@ -3,27 +3,27 @@
 import math
 from collections import ChainMap, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from smapdask.errors import InputError
-from smapdask.fit.features import Features, local_features
 from smapdask.fit.grey_scale import fit_grey_scale
-from smapdask.geometry import Box, Level, Triple, compact_shape, shrunk, triple
+from smapdask.geometry import Box, Level, Triple, shrunk, triple
 from smapdask.kernels.counter_random import uniforms
 from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch
 from smapdask.runtime.footprint import encoding_bytes
 from smapdask.runtime.grid import Grid, thinness
 from smapdask.runtime.runner import Runner
+from smapdask.runtime.tiles import TILE_VOXELS, tile_box, tile_shape
+from smapdask.scanner.outliers import fade_into_saturation
 from smapdask.scanner.scan import Encoder, Scan
 from smapdask.smap.scales import deepest_pyramid
 from smapdask.volume import Volume
 
 TILES = 64
-TILE_VOXELS = 32**3
 MOST_SATURATED_SHARE = 0.03  # more than this is a phase, however clipped
 # Powers of 1/g, where g^4 = g + 1: their multiples fill a cube more evenly than random points.
 EVEN_STEPS = 1.2207440846057596 ** -np.arange(1.0, 4.0)
@@ -31,7 +31,7 @@ EVEN_STEPS = 1.2207440846057596 ** -np.arange(1.0, 4.0)
 
 @dataclass(frozen=True)
 class Tiles:
-    """Tiles side by side along `axis`, with no data between them. A small volume is one tile.
+    """Tiles side by side along one axis, with no data between them. A small volume is one tile.
 
     Attributes:
         boxes: Where the tiles are in the volume.
@@ -42,10 +42,6 @@ class Tiles:
     places: list[Box]
     level: Level
 
-    @property
-    def axis(self) -> int:
-        return int(np.argmax(self.places[-1].start))
-
     def assembled(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
         whole = np.zeros((*tiles[0].shape[:-3], *self.level.shape), tiles[0].dtype)
         for place, tile in zip(self.places, tiles, strict=True):
@@ -54,10 +50,11 @@ class Tiles:
         return whole
 
     def volume_sites(self, flat: np.ndarray) -> np.ndarray:
-        """Coordinates (3, n) in the volume, for flat indices into the mosaic."""
+        """Coordinates (3, n) in the volume, for flat indices into the tiles side by side."""
         sites = np.array(np.unravel_index(flat, self.level.shape))
         starts = np.array([place.start for place in self.places])
-        tile = starts[:, self.axis].searchsorted(sites[self.axis], "right") - 1
+        axis = starts[-1].argmax()
+        tile = starts[:, axis].searchsorted(sites[axis], "right") - 1
         return sites + (np.array([box.start for box in self.boxes]) - starts)[tile].T
 
 
@@ -69,7 +66,6 @@ class EncodedSample(Tiles):
     codes: np.ndarray
     scribbles: np.ndarray | None
     saturated: bool
-    _features: dict[float, Features] = field(default_factory=dict)
 
     @cached_property
     def valid(self) -> np.ndarray:
@@ -79,10 +75,12 @@ class EncodedSample(Tiles):
     def volume(self) -> Volume:
         return Volume(self.codes, "czyx", self.level.spacing)
 
-    def features(self, sigma: float) -> Features:
-        if sigma not in self._features:
-            self._features[sigma] = local_features(self.codes, self.level, sigma)
-        return self._features[sigma]
+    def on_scales(self, scales: tuple[GreyScale, ...]) -> "EncodedSample":
+        codes = np.empty_like(self.codes)
+        for old, new, source, target in zip(self.scales, scales, self.codes, codes, strict=True):
+            table = (old.decode(np.arange(old.levels + 1)) - new.low) / new.step + 1.5
+            table.clip(1, new.levels).astype(np.uint16).take(source, out=target)
+        return replace(self, scales=scales, codes=codes * self.valid)
 
 
 @dataclass(frozen=True)
@@ -132,6 +130,7 @@ class Sample(Tiles):
         values, valid = self.cleaned(scan)
         saturated = scan.corrections.outliers.saturated(values) & valid
         without_saturated &= bool(0 < saturated.sum() < MOST_SATURATED_SHARE * valid.sum())
+        without_saturated = without_saturated and not fade_into_saturation(values, valid, saturated)
         valid = valid & ~saturated if without_saturated else valid
         scales = scales or tuple(fit_grey_scale(channel[valid]) for channel in values)
         encoder = scan.encoder(scales)
@@ -142,15 +141,6 @@ class Sample(Tiles):
         return EncodedSample(
             self.boxes, self.places, self.level, scales, codes, scribbles, without_saturated
         )
-
-
-def tile_shape(shape: Triple) -> Triple:
-    return compact_shape(shape, int(TILE_VOXELS / thinness(shape)))
-
-
-def tile_box(index: Sequence[int] | np.ndarray, shape: Triple) -> Box:
-    tile = tile_shape(shape)
-    return Box.at(triple(np.multiply(index, tile)), tile).grown(0, shape)
 
 
 def draw_sample(runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box] = ()) -> Sample:

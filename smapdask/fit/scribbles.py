@@ -9,12 +9,13 @@ from functools import partial
 import numpy as np
 
 from smapdask.errors import InputError
-from smapdask.fit.sample import TILES, survey_grid, tile_box, tile_shape
+from smapdask.fit.sample import TILES, survey_grid
 from smapdask.geometry import Box, Triple, triple
 from smapdask.io.lazy import LazyArray, working_bytes
 from smapdask.io.marks.sparse import SparseMarks, check_values
 from smapdask.runtime.blocks import Patch, Read
 from smapdask.runtime.runner import Runner
+from smapdask.runtime.tiles import tile_box, tile_shape
 from smapdask.volume import Volume
 
 DENSE_BYTES = 120  # a voxel, if every one is marked

@@ -19,7 +19,7 @@ from smapdask.fit.engines import class_statistics
 from smapdask.fit.sample import EncodedSample
 from smapdask.fit.shells import without_shells
 from smapdask.geometry import Box
-from smapdask.model import Boundary, Model, decoding
+from smapdask.model import Boundary, Mixture, Model, decoding
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.imaging import (
     Scanner,
@@ -46,12 +46,10 @@ class SelfCalibration:
         sample: EncodedSample,
         model: Model,
         labels: np.ndarray,
-        with_tails_kept_apart: Callable[[np.ndarray], np.ndarray],
         seed: int,
     ) -> None:
         self.sample, self.model, self.labels = sample, model, labels
         self.runner, self.starts = runner, dict[int, np.ndarray]()
-        self.with_tails_kept_apart = with_tails_kept_apart
         self.random = np.random.default_rng([seed, 2])
         low, step = decoding(self.model.grey_scales).T
         means = np.array([(mixture.mean - low) / step for mixture in model.mixtures])
@@ -109,10 +107,7 @@ class SelfCalibration:
         fitted, *recovered = self.runner.map(
             lambda scan: fit_scanner(*scan, self.scanner, 1), scans
         )
-        scanner = fitted.unbiased(self.scanner, *recovered) if recovered else fitted
-        low, step = decoding(scales).T
-        means = (self.with_tails_kept_apart(low + step * scanner.means) - low) / step
-        self.scanner = scanner._replace(means=means)
+        self.scanner = fitted.unbiased(self.scanner, *recovered) if recovered else fitted
         jobs: list[Callable[[], Any]] = [
             partial(clean_scan, truth, self.scanner),
             partial(real_noise, codes, truth, fitted),
@@ -132,10 +127,10 @@ class SelfCalibration:
 
         return np.concatenate(self.runner.map(half, list(cuts)), axis=1)
 
-    def refit_mixtures(self) -> None:
+    def refit_mixtures(self, components: Sequence[Mixture | None]) -> None:
         """Only once: mixtures and boundaries that follow each other drift on uneven phases."""
         model, statistics = self.model, class_statistics(self.model, self.sample.codes, self.labels)
-        self.model = replace(model, mixtures=statistics.refitted(model))
+        self.model = replace(model, mixtures=statistics.refitted(model, starts=components))
 
     def _planes(self, boundary: Boundary, codes: np.ndarray) -> Planes:
         return Planes(boundary, self.model.grey_scales, evidence_for(self.model, codes), codes)

@@ -32,11 +32,19 @@ def conclude(
     counts, image, unfit = statistics.counts, scan.image, statistics.unfit_share(model)
     if not counts[1:].any():
         raise InputError("nothing to segment: every voxel is masked, NaN or infinite")
-    warnings = notes.warnings + [
-        f"Class {k} has no voxels." for k in np.flatnonzero(counts == 0) if k
-    ]
+    warnings, empty = list(notes.warnings), np.flatnonzero(counts[1:] == 0) + 1
+    if notes.leeway is None or len(notes.leeway) == model.classes:  # else the fit has said why
+        warnings += [
+            f"Class {k} has no voxels. Check that this scan lacks that phase." for k in empty
+        ]
     if unfit > MOST_UNFIT_SHARE:
-        warnings.append(f"{unfit:.1%} of the voxels fit no class.")
+        warnings.append(
+            f"{unfit:.1%} of the voxels fit no class, and may be a phase that the model lacks. "
+            "Look at the histogram in the report, and fit this scan with one more class."
+        )
+    # Names and marks may have joined the classes that the leeway is of.
+    is_same = notes.leeway is not None and len(notes.leeway) == model.classes
+    leeway = notes.leeway if is_same else np.max(notes.leeway if notes.leeway is not None else 0)
     labels, *rest = (
         replace(image, array=each.array, axes=each.axes, sources=()) for each in outputs
     )
@@ -51,7 +59,7 @@ def conclude(
         model=model,
         counts=counts,
         intervals=fraction_intervals(
-            model, level, counts[1:], measured.crossings, (means, spreads), unfit
+            model, level, counts[1:], measured.crossings, (means, spreads), unfit, leeway
         ),
         interfaces=interface_areas(measured.crossings, level),
         profiles=measured.profiles,
@@ -60,7 +68,7 @@ def conclude(
         unfit=unfit,
         findings=flaws | notes.findings,
         changes=notes.changes,
-        class_count=notes.count.as_json() if notes.count else None,
+        class_count=notes.count,
         traces=[trace.as_json() for trace in notes.traces],
         warnings=warnings,
         recipe=recipe,

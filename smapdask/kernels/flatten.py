@@ -1,53 +1,63 @@
-"""Takes shading and drift out of grey codes."""
+"""Uneven brightness: sums from which it is fitted, and taking it out of grey codes.
+
+`fields` are float32 (offset or gain - 1, z, y, x).
+"""
 
 import numpy as np
 
-from smapdask.kernels.jit import clamped, helper, kernel
+from smapdask.kernels.jit import clamped, kernel
 
-TERMS = 5  # powers 0 to 4 along each axis
-GAIN_RANGE = (0.4, 2.5)
-
-
-@helper
-def _horner(coefficients: np.ndarray, position: float) -> float:
-    total = 0.0
-    for power in range(TERMS - 1, -1, -1):
-        total = total * position + coefficients[power]
-    return total
+GAIN_RANGE = (0.3, 3.0)
 
 
 @kernel
-def flatten(
-    codes: np.ndarray,
-    drift: np.ndarray,
-    fields: np.ndarray,
-    zs: np.ndarray,
-    ys: np.ndarray,
-    xs: np.ndarray,
-    pivot: np.float32,
-    top: np.float32,
+def add_cell_sums(
+    greys: np.ndarray,
+    residuals: np.ndarray,
+    used: np.ndarray,
+    by_plane: np.ndarray,
+    in_plane: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    """In place, undo code - pivot = offset + gain (true - pivot): for the slice, then the field.
+    """Add 1, m, m m, r and m r of each `used` voxel to integer `sums` (fold, cell, 5).
 
-    `drift` has a row of (offset, gain) for each plane. `fields` holds the coefficients
-    (offset or gain, x, y, z) of polynomials in the positions `zs`, `ys` and `xs`.
+    `by_plane` (2, z) and `in_plane` (2, y, x) hold parts of the cell, which add, and of the fold.
     """
-    planar, row = np.empty((2, TERMS, TERMS)), np.empty((2, TERMS), np.float32)
-    least, most = np.float32(GAIN_RANGE[0]), np.float32(GAIN_RANGE[1])
-    for z in range(zs.size):
-        for kind, a, b in np.ndindex(2, TERMS, TERMS):
-            planar[kind, a, b] = _horner(fields[kind, a, b], zs[z])
-        shift, scale = np.float32(pivot + drift[z, 0]), np.float32(1 / drift[z, 1])
-        for y in range(ys.size):
-            for kind, a in np.ndindex(2, TERMS):
-                row[kind, a] = _horner(planar[kind, a], ys[y])
-            f0, f1, f2, f3, f4 = row[0]
-            g0, g1, g2, g3, g4 = row[1]
-            line = codes[z, y]
-            for i in range(xs.size):
-                x = xs[i]
-                offset = f0 + x * (f1 + x * (f2 + x * (f3 + x * f4)))
-                gain = clamped(g0 + x * (g1 + x * (g2 + x * (g3 + x * g4))), least, most)
-                code = pivot + ((np.float32(line[i]) - shift) * scale - offset) / gain
-                code = clamped(code, np.float32(1), top)
-                line[i] = np.int32(code + np.float32(0.5)) & -np.int32(line[i] != 0)
+    for z in range(used.shape[0]):
+        for y in range(used.shape[1]):
+            for x in range(used.shape[2]):
+                if used[z, y, x]:
+                    m, r = np.int64(greys[z, y, x]), np.int64(residuals[z, y, x])
+                    fold = (by_plane[1, z] + in_plane[1, y, x]) & 1
+                    cell = by_plane[0, z] + in_plane[0, y, x]
+                    sums[fold, cell, 0] += 1
+                    sums[fold, cell, 1] += m
+                    sums[fold, cell, 2] += m * m
+                    sums[fold, cell, 3] += r
+                    sums[fold, cell, 4] += m * r
+
+
+@kernel
+def add_interpolated(rows: np.ndarray, zs: np.ndarray, ys: np.ndarray, fields: np.ndarray) -> None:
+    """Add `rows` (field, knot, knot, x), interpolated at the fractional knots `zs` and `ys`."""
+    for field in range(len(rows)):
+        for z in range(zs.size):
+            for y in range(ys.size):
+                a, b, target = int(zs[z]), int(ys[y]), fields[field, z, y]
+                for dz, dy in ((0, 0), (0, 1), (1, 0), (1, 1)):
+                    weight = np.float32((1 - abs(zs[z] - a - dz)) * (1 - abs(ys[y] - b - dy)))
+                    if weight > 0:
+                        row = rows[field, a + dz, b + dy]
+                        for x in range(target.size):
+                            target[x] += weight * row[x]
+
+
+@kernel
+def flatten(codes: np.ndarray, fields: np.ndarray, pivot: np.float32, top: np.float32) -> None:
+    """In place, undo code - pivot = offset + gain (true - pivot), for contiguous `codes`."""
+    flat, offsets, gains = codes.reshape(-1), fields[0].reshape(-1), fields[1].reshape(-1)
+    least, most, one = np.float32(GAIN_RANGE[0]), np.float32(GAIN_RANGE[1]), np.float32(1)
+    for i in range(flat.size):
+        true = (np.float32(flat[i]) - pivot - offsets[i]) / clamped(one + gains[i], least, most)
+        code = clamped(pivot + true, one, top)
+        flat[i] = np.int32(code + np.float32(0.5)) & -np.int32(flat[i] != 0)

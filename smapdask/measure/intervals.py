@@ -4,6 +4,8 @@ Sampling error vanishes in a large scan. What stays is that each interface may l
 side, everywhere at once, so a fraction is uncertain by its interfaces' area times that distance.
 """
 
+from typing import Any
+
 import numpy as np
 
 from smapdask.geometry import UNSCALED, Level
@@ -22,8 +24,12 @@ def fraction_intervals(
     crossings: np.ndarray,
     moments: tuple[np.ndarray, np.ndarray],
     unfit: float,
+    leeway: Any = 0,
 ) -> np.ndarray:
-    """(class, low or high), from the voxels of each class and their means and spreads."""
+    """(class, low or high), from the voxels of each class and their means and spreads.
+
+    `leeway` is how far each fraction moves among the close candidates of the fit.
+    """
     fractions, (means, spreads) = counts / counts.sum(), map(np.nan_to_num, moments)
     # In voxels, whatever their shape, as the blur and the noise are.
     densities = interface_areas(crossings, Level(level.shape, UNSCALED)) / counts.sum()
@@ -49,6 +55,7 @@ def fraction_intervals(
     chance = MARGIN * np.sqrt((densities * jitter**2).sum(axis=1) / counts.sum())
     # What fits no class could belong to any.
     reach = np.hypot((densities * shifts).sum(axis=1), chance) + unfit * (model.classes > 1)
+    reach = np.hypot(reach, leeway)
     return np.column_stack([fractions - reach, fractions + reach]).clip(0, 1)
 
 

@@ -3,22 +3,24 @@
 from typing import Any
 
 from smapdask.report.contents import Contents
+from smapdask.scanner import blanks, flaws, spill
 from smapdask.scanner.masks import MASKS
 
 # For each finding: its line in a list, and its words in the methods paragraph.
 LEFT_OUT = {
     "non_finite_voxels": ("NaN or infinite: {:,}", "non-finite voxels"),
     "padding_voxels": ("padding of one exact value: {:,}", "constant padding"),
+    **blanks.WORDING,
     **{key: words for kind in MASKS.values() for key, words in kind.wording.items()},
 }
 FLAWS = {
     "saturated_voxels": ("Saturated: {:,} voxels", None),
+    **spill.WORDING,
     "hot_voxels": ("Hot pixels, replaced by their neighbours' median: {:,}", "hot pixels"),
-    "drift": (
-        "Drift from slice to slice, corrected: {:.1%} of the grey range",
-        "drift in brightness from slice to slice",
-    ),
-    "shading": ("Shading, corrected: {:.1%} of the grey range", "smooth shading"),
+    **{
+        name: (flaw.title + ", corrected: {:.1%} of the grey range", flaw.words)
+        for name, flaw in flaws.FLAWS.items()
+    },
 }
 LEAST_UNFIT_SHOWN = 0.0005
 
@@ -38,7 +40,10 @@ def findings(summary: dict[str, Any]) -> list[str]:
 
 def checks(contents: Contents) -> dict[str, list[str]]:
     """The paragraphs under each heading."""
-    summary, nothing = contents.summary, "No padding, hot pixels, drift or shading were found."
+    summary, nothing = (
+        contents.summary,
+        "No padding, hot pixels, rings, stripes or uneven brightness were found.",
+    )
     if summary["recipe"].get("preset") == "paper":
         nothing = "The paper preset looks for none."
     return {
@@ -62,9 +67,18 @@ def _class_count(contents: Contents) -> str:
     classes = contents.model.classes
     if count := contents.summary["class_count"]:
         return (
-            f"Inferred as {classes}. The histogram allows {count['candidates']}, and independent "
-            f"chains kept {', '.join(map(str, count['votes']))}."
+            f"Inferred as {classes}: the best of {count['tried']} candidates with up to "
+            f"{count['candidates']} classes. It came from {count['source']}. The sampler's chains, "
+            f"on separate parts of the sample, kept {' and '.join(map(str, count['votes']))}."
         )
-    if contents.has_jumped:
+    if counted_by_chain(contents):
         return f"The sampler's chain ended with {classes}."
-    return f"Given as {classes}. The image was not tested for another number."
+    return f"Given as {classes}."
+
+
+def counted_by_chain(contents: Contents) -> bool:
+    """Whether one chain on the whole volume decided the number of classes."""
+    recipe = contents.summary["recipe"]
+    is_published = recipe.get("preset") == "paper" and recipe.get("method") == "rjmcmc"
+    is_free = not recipe.keys() & {"classes", "scribbles", "model"}
+    return is_free and bool(recipe.get("whole_chain") or is_published)

@@ -4,15 +4,12 @@ import math
 
 import numpy as np
 from markupsafe import Markup
-from numpy.polynomial.polynomial import polyval3d
 from scipy.special import ndtr
 
-from smapdask.geometry import Triple
 from smapdask.io.ome_labels import class_colour
 from smapdask.report.chart import INK, Axis, Curve, chart
 from smapdask.report.contents import Contents
 from smapdask.report.units import Units
-from smapdask.scanner.brightness import position
 
 BINS = 128
 TAIL = 5e-4  # of each class, left beyond the ends of the histogram
@@ -107,23 +104,3 @@ def chains(contents: Contents) -> Markup:
     ]
     across = Axis("Iteration", 1, max(map(len, counts)), is_whole=True)
     return chart(across, Axis("Gaussians", 0, max(map(max, counts)) + 1, is_whole=True), curves)
-
-
-def drift(table: np.ndarray) -> Markup:
-    slices = np.arange(len(table))[:: math.ceil(len(table) / (4 * MOST_POINTS))]
-    across = Axis("Slice", 0, len(table) - 1, is_whole=True)
-    return _offsets(across, [Curve(slices, table[slices, 0])])
-
-
-def shading(fields: np.ndarray, shape: Triple) -> Markup:
-    along, curves = position(np.arange(64), 64), []
-    for axis in np.flatnonzero(np.array(shape) > 1):
-        z, y, x = np.eye(3)[axis, :, None] * along
-        curves.append(Curve(50 * (along + 1), polyval3d(x, y, z, fields[0]), INK, STYLES[2 - axis]))
-    return _offsets(Axis("Position along the axis (%)", 0, 100), curves)
-
-
-def _offsets(across: Axis, curves: list[Curve]) -> Markup:
-    values = np.concatenate([curve.y for curve in curves])
-    margin = np.ptp(values) / 10
-    return chart(across, Axis("Grey offset", values.min() - margin, values.max() + margin), curves)

@@ -10,6 +10,7 @@ from smapdask.measure.pictures import Picture, View, grey_ranges
 from smapdask.report import figures, repeat, wording
 from smapdask.report.checks import checks
 from smapdask.report.contents import Contents
+from smapdask.report.flaw_charts import flaw_charts
 from smapdask.report.panels import Panel, panels
 from smapdask.report.templating import render
 from smapdask.report.units import Units, percentages
@@ -116,13 +117,7 @@ def _evidence(contents: Contents, channel: int) -> Iterator[tuple[str, Markup, s
     if contents.has_jumped or contents.summary["class_count"]:
         caption = "One line a chain. A phase and its blurred edges often take several Gaussians."
         yield "The sampler's chains", figures.chains(contents), caption
-    uneven, shape = contents.exhibits.uneven, contents.level.shape
-    if uneven and uneven.drift is not None:
-        yield "Drift taken out", figures.drift(uneven.drift[channel]), "At the median grey."
-    if uneven and uneven.shading is not None:
-        caption = "At the median grey, through the centre. Solid: x. Dashed: y."
-        caption += " Dotted: z." * (shape[0] > 1)
-        yield "Shading taken out", figures.shading(uneven.shading[channel], shape), caption
+    yield from flaw_charts(contents, channel)
 
 
 def _shared(contents: Contents, pictures: list[Picture]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from smapdask.config.options import mask_keyword
 from smapdask.geometry import Level
-from smapdask.report.checks import FLAWS, LEFT_OUT
+from smapdask.report.checks import FLAWS, LEFT_OUT, counted_by_chain
 from smapdask.report.contents import Contents
 from smapdask.report.units import TIMES, Units
 
@@ -66,13 +66,18 @@ def methods(contents: Contents, units: Units) -> str:
         learned += ", and matched to this image by a gain and an offset" * bool(followed(summary))
     elif "scribbles" in recipe:
         learned = "were fitted to the image, and sparse marks defined the phases"
-    counted = summary["class_count"] or contents.has_jumped
+    count = summary["class_count"]
     sentences = [
         f"The image, {size(contents.level, units)}, was segmented into {model.classes} "
         f"phase{'s' * (model.classes > 1)} with smapdask {summary['smapdask']}, by {engine}.",
         omitted and f"The analysis left out {_listed(omitted)}.",
         corrected and f"The image was first corrected for {_listed(corrected)}.",
-        counted and f"The number of phases was inferred by reversible-jump MCMC ({SAMPLER}).",
+        counted_by_chain(contents)
+        and f"The number of phases was inferred by reversible-jump MCMC ({SAMPLER}).",
+        count
+        and f"The number of phases was chosen among {count['tried']} candidate labellings of a "
+        "sample, by their description length and the separation of their classes. Thresholds, "
+        f"splits, merges and reversible-jump MCMC ({SAMPLER}) proposed the candidates.",
         f"The grey-level distributions of the phases {learned}.",
         model.boundary
         and "Boundaries were refined by a filter trained on scans simulated with the estimated "
@@ -81,7 +86,7 @@ def methods(contents: Contents, units: Units) -> str:
         and f"Interface {units.surface}s were estimated by Crofton's formula over "
         f"{(3**units.dimensions - 1) // 2} directions. The interval of each {units.bulk} "
         f"fraction is its interface {units.surface} per {units.bulk} times the uncertainty of "
-        "the boundary's position.",
+        "the boundary's position, widened by the spread among close candidates.",
     ]
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
 

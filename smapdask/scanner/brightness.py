@@ -1,54 +1,74 @@
-"""Brightness brightness: value - pivot = offset + gain (true - pivot), by slice and by position."""
+"""Uneven brightness: value - pivot = offset + gain (true - pivot). Each flaw adds terms to both."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from smapdask.geometry import Box, Triple
-from smapdask.kernels.flatten import TERMS, flatten
-from smapdask.kernels.jit import plain
+from smapdask.kernels.flatten import flatten
 from smapdask.model import GreyScale
+from smapdask.scanner.cells import Cells
+from smapdask.scanner.tables import Profile
+
+SLAB_VOXELS = 1 << 17  # so that the fields stay in the processor's cache
+
+
+class Term(NamedTuple):
+    """One flaw's part in one channel.
+
+    Attributes:
+        table: float32 (offset and perhaps gain - 1, *cells.shape). Offsets are in codes.
+        size: The root mean square of what it explains of held-out voxels, in codes.
+        profile: For the report.
+    """
+
+    flaw: str
+    cells: Cells
+    table: np.ndarray
+    size: float
+    profile: Profile | None = None
+
+
+def fields_of(terms: Sequence[Term], box: Box) -> np.ndarray:
+    """float32 (offset or gain - 1, z, y, x)."""
+    fields = np.zeros((2, *box.shape), np.float32)
+    for term in terms:
+        term.cells.add(term.table, box, fields)
+    return fields
 
 
 @dataclass(frozen=True, eq=False)
 class Brightness:
-    """Offsets are in the image's units.
+    """A pivot and some terms for each channel, in the codes of `scales`."""
 
-    Attributes:
-        pivots: (channels,).
-        drift: (channels, slices, offset or gain), or None.
-        shading: Polynomial coefficients (channels, offset or gain, x, y, z), or None.
-    """
-
+    scales: tuple[GreyScale, ...]
     pivots: np.ndarray
-    drift: np.ndarray | None = None
-    shading: np.ndarray | None = None
+    terms: tuple[tuple[Term, ...], ...]
+
+    def sizes(self) -> dict[str, float]:
+        """Of each flaw, as a share of the grey range of the channel where it is largest."""
+        sizes: dict[str, float] = {}
+        for scale, terms in zip(self.scales, self.terms, strict=True):
+            for flaw in {term.flaw for term in terms}:
+                size = math.hypot(*(term.size for term in terms if term.flaw == flaw))
+                sizes[flaw] = max(sizes.get(flaw, 0), size * scale.step / scale.span)
+        return dict(sorted(sizes.items()))
 
     def flatten(
         self, codes: np.ndarray, scales: Sequence[GreyScale], box: Box, whole: Triple
     ) -> None:
-        zs, ys, xs = (
-            position(np.arange(start, stop), size).astype(np.float32)
-            for start, stop, size in zip(*box, whole, strict=True)
-        )
-        for c, scale in enumerate(scales):
-            in_codes = np.array([1 / scale.step, 1])
-            drift = np.tile([0.0, 1.0], (len(zs), 1))
-            if self.drift is not None:
-                drift = plain(self.drift[c, box.start[0] : box.stop[0]] * in_codes)
-            fields = no_shading() if self.shading is None else self.shading[c]
-            fields = plain(fields * in_codes[:, None, None, None])
-            pivot = np.float32((self.pivots[c] - scale.low) / scale.step + 1)
-            flatten(codes[c], drift, fields, zs, ys, xs, pivot, np.float32(scale.levels))
-
-
-def position(index: np.ndarray, size: int) -> np.ndarray:
-    """From -1 at one face of the volume to 1 at the other."""
-    return (2 * index + 1) / size - 1
-
-
-def no_shading() -> np.ndarray:
-    fields = np.zeros((2, TERMS, TERMS, TERMS))
-    fields[1, 0, 0, 0] = 1
-    return fields
+        """In place, for contiguous codes (c, z, y, x) of `box` on any grey `scales`."""
+        (depth, height, width), (z0, y0, x0) = box.shape, box.start
+        rows = max(min(SLAB_VOXELS // width, height), 1)
+        planes = max(SLAB_VOXELS // (height * width), 1)
+        for c, (own, scale) in enumerate(zip(self.scales, scales, strict=True)):
+            pivot = np.float32((own.decode(self.pivots[c]) - scale.low) / scale.step + 1)
+            for z in range(0, depth if self.terms[c] else 0, planes):
+                for y in range(0, height, rows):
+                    slab = codes[c, z : z + planes, y : y + rows]
+                    fields = fields_of(self.terms[c], Box.at((z0 + z, y0 + y, x0), slab.shape))
+                    fields[0] *= np.float32(own.step / scale.step)
+                    flatten(slab, fields, pivot, np.float32(scale.levels))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from smapdask.geometry import Triple
+from smapdask.kernels.lattice import Lattice
 
 EXTREME_SHARE = 0.02
 NOISE_WIDTHS = 4.0
@@ -12,11 +13,14 @@ FEWEST_HOT = 3
 LEAST_HOT_SHARE = 2e-5  # fewer are the tail of the noise, and change no fraction
 FEWEST_GREYS = 33  # an image with fewer may be labels, whose lone voxels are meant
 LEAST_SATURATED_SHARE = 1e-4
+NEAR_THE_TOP = 0.3  # of the way down to the median
 
 
 @dataclass(frozen=True)
 class Outliers:
-    """Attributes:
+    """Voxels whose values say nothing of their phase.
+
+    Attributes:
     limits: (least, most) for each channel. A voxel beyond them takes its neighbourhood's
         median, so lone ones vanish and regions stay. None if the sample had no lone ones.
     ceilings: The value at which each channel saturates, or None.
@@ -84,6 +88,18 @@ def find_outliers(values: np.ndarray, valid: np.ndarray, whole: Triple) -> Outli
         tuple(limits) if hot >= max(FEWEST_HOT, LEAST_HOT_SHARE * valid.sum()) else None,
         tuple(ceilings),
     )
+
+
+def fade_into_saturation(values: np.ndarray, valid: np.ndarray, saturated: np.ndarray) -> bool:
+    """Whether nearly saturated voxels gather beside saturated ones, as around a clipped phase."""
+    rest = valid & ~saturated
+    beside = np.logical_or.reduce(list(Lattice.of(saturated).neighbours())) & rest
+    for channel in values if beside.any() else ():
+        top = float(channel[saturated].max())
+        is_near = channel > top - NEAR_THE_TOP * (top - np.median(channel[rest][::7]))
+        if is_near[beside].mean() > 2 * is_near[rest].mean() + 0.02:
+            return True
+    return False
 
 
 def _local_medians(

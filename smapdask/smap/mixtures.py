@@ -20,8 +20,12 @@ def fit_mixture(
     counts: np.ndarray,
     least_spreads: np.ndarray,
     most_components: int = MOST_COMPONENTS,
+    start: Mixture | None = None,
 ) -> Mixture:
-    """The mixture with the least description length for `points` (d, n) seen `counts` times."""
+    """The mixture with the least description length for `points` (d, n) seen `counts` times.
+
+    Components are merged one by one, from those of `start` if it has several.
+    """
     points, channels = plain(points, float), len(points)
     samples = min(float(counts.sum()), MOST_SAMPLES)
     counts = counts * (samples / counts.sum())
@@ -29,6 +33,7 @@ def fit_mixture(
     parameters = 1 + channels + channels * (channels + 1) // 2
     order = max(min(most_components, points.shape[1], int(samples / (4 * parameters))), 1)
     mixture, candidates = _spread_along_main_axis(points, counts, order, floor), []
+    mixture = start if start and len(start.weights) > 1 else mixture
     while True:
         mixture, log_likelihood = _em(mixture, points, counts, floor)
         order = len(mixture.weights)

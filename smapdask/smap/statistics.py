@@ -16,6 +16,7 @@ from smapdask.model import GreyScale, Mixture, Model, decoded
 from smapdask.runtime.sites import SiteValues, sparse_sites
 from smapdask.smap.likelihood import components
 from smapdask.smap.mixtures import MOST_COMPONENTS, MOST_SAMPLES, fit_mixture
+from smapdask.smap.strangers import Strangers, find_strangers
 
 JOINT_SITES = 1 << 17
 MOST_BINS = 256
@@ -38,6 +39,7 @@ class ClassStatistics:
     joint: SiteValues
     flaws: np.ndarray = field(default_factory=lambda: np.zeros(1, int))
     measurements: Measurements | None = None
+    strangers: Strangers = field(default_factory=Strangers)
 
     def __add__(self, other: "ClassStatistics") -> "ClassStatistics":
         return ClassStatistics(
@@ -45,6 +47,7 @@ class ClassStatistics:
             self.joint + other.joint,
             self.flaws + other.flaws,
             self.measurements and other.measurements and self.measurements + other.measurements,
+            self.strangers + other.strangers,
         )
 
     @property
@@ -61,15 +64,24 @@ class ClassStatistics:
         means = (shares * values).sum(axis=2)
         return means.T, np.sqrt((shares * (values - means[..., None]) ** 2).sum(axis=2)).T
 
-    def refitted(self, model: Model, most_components: int = MOST_COMPONENTS) -> tuple[Mixture, ...]:
-        """Step 5 of the report. A class with too few voxels keeps the mixture that it has."""
+    def refitted(
+        self,
+        model: Model,
+        most_components: int = MOST_COMPONENTS,
+        starts: Sequence[Mixture | None] = (),
+    ) -> tuple[Mixture, ...]:
+        """Step 5 of the SMAP paper. A class with too few voxels keeps the mixture that it has."""
         scales, fitted = model.grey_scales, list(model.mixtures)
         least_spreads = np.array([scale.least_spread for scale in scales])
         for label, mean in enumerate(self.moments(scales)[0], start=1):
             codes, counts = self._binned(label) if len(scales) == 1 else self._thinned(label)
             if counts.sum() >= len(scales):
                 mixture = fit_mixture(
-                    decoded(scales, codes), counts, least_spreads, most_components
+                    decoded(scales, codes),
+                    counts,
+                    least_spreads,
+                    most_components,
+                    starts[label - 1] if starts else None,
                 )
                 # The mean of all voxels is known exactly, so equation 25 sees no sampling noise.
                 fitted[label - 1] = replace(mixture, means=mixture.means + mean - mixture.mean)
@@ -123,4 +135,5 @@ def measure_classes(
         SiteValues.pick(part, origin, sites, shape) for part in (labels.labels[None], codes)
     )
     joint = SiteValues(names.positions, np.vstack([names.values, values.values]))
-    return ClassStatistics(histograms, joint)
+    strangers = find_strangers(model, codes, histograms, origin, core, shape)
+    return ClassStatistics(histograms, joint, strangers=strangers)

@@ -1,0 +1,106 @@
+"""Searches for the classes and for the flaws together, as each can hide or mimic the other."""
+
+import numpy as np
+
+from smapdask.fit.backfit import Backfit
+from smapdask.fit.flaw_passes import SliceMeans, steps_of, with_fine_flaws
+from smapdask.fit.grey_scale import with_fine_steps
+from smapdask.fit.greys import Greys
+from smapdask.fit.sample import EncodedSample
+from smapdask.fit.search import Search, search_classes
+from smapdask.kernels.blur import blurred
+from smapdask.runtime.runner import Runner
+from smapdask.scanner.brightness import Brightness
+from smapdask.scanner.flaws import DRIFT, FLAWS
+from smapdask.scanner.residuals import Plateaus
+from smapdask.scanner.scan import Scan
+
+MOST_ROUNDS = 4
+COMMON_SHARE = 0.1
+FIRM_SEPARATION = 4.5  # with less, labels follow any correction, and so confirm it
+SQUARE = [np.ones(1), np.ones(5), np.ones(5)]
+
+
+class JointSearch:
+    """After `run`, `brightness` holds the flaws. No class count or saved model changes them."""
+
+    def __init__(self, runner: Runner, scan: Scan, sample: EncodedSample) -> None:
+        self.runner, self.scan, self.is_whole = runner, scan, len(sample.boxes) == 1
+        self.sample = sample = sample.on_scales(tuple(map(with_fine_steps, sample.scales)))
+        pivots = np.median(sample.codes[:, sample.valid][:, ::7], axis=1)
+        self.plain = start = Brightness(sample.scales, pivots, ((),) * len(pivots))
+        if self.is_whole:
+            counts = np.where(sample.valid, blurred(sample.valid, SQUARE), np.nan)
+            means = np.array([blurred(channel, SQUARE) / counts for channel in sample.codes])
+            start = steps_of(means, scan.image.level, start)
+        self.fit = Backfit(sample, scan.image.level, start)
+        self.slice_means: SliceMeans | None = None
+
+    @property
+    def brightness(self) -> Brightness | None:
+        return self.fit.brightness if any(self.fit.brightness.terms) else None
+
+    def run(self) -> Search:
+        """The search for classes on the corrected sample."""
+        search = self._search()
+        for _ in range(MOST_ROUNDS):
+            count, before, was_firm = search.winner().count, self.fit.codes, _is_firm(search)
+            plateaus = self._fit_flaws(search)
+            if not self.fit.has_moved(before, plateaus):
+                break
+            search = self._search()
+            if was_firm and search.winner().count == count:
+                break
+        if not self.is_whole:
+            found = with_fine_flaws(self.runner, self.scan, self.fit.brightness, plateaus)
+            if found is not self.fit.brightness:
+                self.fit.take(found)
+                search = self._search()
+        return search
+
+    def _search(self) -> Search:
+        return search_classes(self.runner.on_threads(), Greys.of(self.fit.codes, self.sample.level))
+
+    def _plateaus(self, search: Search) -> Plateaus:
+        """Classes that merge may hide a third, which the flaws must not be left to explain."""
+        labels = search.full_labels(search.winner()) if _is_firm(search) else search.with_one_more()
+        guess, codes = np.tile(self.plain.pivots, (labels.max(), 1)), self.fit.codes
+        return Plateaus(guess, guess[0], guess[0], 2.0**search.halvings).refitted(
+            codes, codes, labels
+        )
+
+    def _fit_flaws(self, search: Search) -> Plateaus:
+        plateaus, labels = self._plateaus(search), search.full_labels(search.winner())
+        flaws = [
+            name
+            for name, flaw in FLAWS.items()
+            if (self.is_whole or not flaw.is_fine) and (_is_firm(search) or not flaw.is_pliant)
+        ]
+        if not self.slice_means:
+            found = self.fit.run(plateaus, flaws)
+            drifts = any(term.flaw == DRIFT for own in self.fit.brightness.terms for term in own)
+            if self.is_whole or not (drifts or self._changes_along_z(labels)):
+                return found
+            self.slice_means = SliceMeans(self.runner, self.scan, self.plain)
+            if any((stepped := self.slice_means.brightness()).terms):
+                self.fit.take(stepped)
+                plateaus = self._plateaus(self._search())
+        self.slice_means.fit.run(plateaus, [DRIFT])
+        self.fit.take(self.slice_means.brightness())
+        return self.fit.run(plateaus, [name for name in flaws if name != DRIFT])
+
+    def _changes_along_z(self, labels: np.ndarray) -> bool:
+        """Whether a common class ends somewhere along z, as after a step between two tiles."""
+        tiles = zip(self.sample.boxes, self.sample.places, strict=True)
+        sizes = np.array([
+            np.bincount(labels[place.slices()].ravel(), minlength=labels.max() + 1)[1:]
+            for _, place in sorted(tiles)
+        ])  # fmt: skip
+        shares = [part.sum(axis=0) / max(part.sum(), 1) for part in np.array_split(sizes, 4)]
+        most, least = np.max(shares, axis=0), np.min(shares, axis=0)
+        is_stack = len({box.start[0] for box in self.sample.boxes}) > 1
+        return is_stack and bool(((most > COMMON_SHARE) & (least < most / 20)).any())
+
+
+def _is_firm(search: Search) -> bool:
+    return search.winner().separation >= FIRM_SEPARATION

@@ -1,0 +1,174 @@
+"""Proposes candidates for the classes of a sample, and lets them compete under one judge."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from smapdask.fit.cuts import Histogram
+from smapdask.fit.distinctness import borders, halfway
+from smapdask.fit.greys import Greys
+from smapdask.fit.judge import USUAL, Candidate, Judge, Standard, are_apart
+from smapdask.fit.regions import Regions
+from smapdask.runtime.runner import Runner
+
+MOST_INFERRED = 20
+POWERS = (1, 0.3)  # of the histogram: Otsu's own cuts, and ones that heed rare greys
+LENIENT, STRICT = Standard(0.22, 3.4), Standard(0.33, 4.0)
+# A count that is given is evidence too. Its labels cost less, and its classes need not be phases.
+GIVEN, DOUBTFUL_SHARE = Standard(0.2, USUAL.separation), 0.2
+FIRM_SEPARATION = (
+    5.0  # with less at the main border, the sample is tried at half its resolution too
+)
+LEAST_MAIN_WEIGHT = 0.3  # nats a voxel, as between 9% and 91%
+CLEARER = 1.25
+FEWEST_BINNED_VOXELS = 8000
+
+Proposal = tuple[str, np.ndarray]
+
+
+class Search:
+    """Classes are added one at a time, until two in a row gain nothing."""
+
+    def __init__(self, runner: Runner, greys: Greys, finer: "Search | None" = None) -> None:
+        self.runner, self.greys, self.finer = runner, greys, finer
+        self.regions = Regions(greys)
+        self.judge, self.proposed = Judge(self.regions), list[np.ndarray]()
+        self.candidates, self.front = self.judge.candidates, self.judge.candidates[0].classes
+
+    def winner(self, standard: Standard = USUAL) -> Candidate:
+        phases = [each for each in self.candidates if each.holds_phases(standard)]
+        # An image that is not noise has more than one class, however little they save.
+        has_structure = any(b.weight > LEAST_MAIN_WEIGHT for each in phases for b in each.borders)
+        return max(phases[has_structure:], key=lambda each: each.score(standard))
+
+    def with_one_more(self) -> np.ndarray:
+        """Labels of the sample by plain thresholds, for one class more than the winner has."""
+        classes = self._in_order(next(self._fresh(self.winner().count + 1))[1])
+        return self.at_full_resolution(self.regions.labels(classes, False))
+
+    def best_of(self, count: int) -> Candidate:
+        """The best with `count` classes; with fewer, if more would only split noise."""
+        best = self.candidates[0]
+        for size in range(2, count + 1):
+            merits = {
+                each: (each.score(GIVEN) - best.score(GIVEN))
+                * (1 if each.holds_phases() else DOUBTFUL_SHARE)
+                for each in self.candidates
+                if each.count == size and not each.splits_noise
+            }
+            if merits and max(merits.values()) > 0:
+                best = max(merits, key=merits.__getitem__)
+        return best
+
+    def grow(self) -> None:
+        """From the classes at the `front`."""
+        count = int(self.front.max()) + 1
+        while count < min(self.winner().count + 2, MOST_INFERRED):
+            count += 1
+            fresh = list(self._fresh(count))
+            self.enter(fresh[:1], unscreened=count == 2)
+            self.enter([*fresh, *self._splits(self.front)])
+            rivals = [each for each in self.candidates if each.count == count]
+            best = max(
+                rivals,
+                key=lambda each: (are_apart(each.borders, USUAL), each.score()),
+                default=None,
+            )
+            self.front = best.classes if best else self._in_order(fresh[0][1])
+            if best and best is self.winner():
+                self.enter(self._merges(best))
+
+    def grow_from_winner(self) -> None:
+        self.enter(self._merges(self.winner()))
+        self.front = self.winner().classes
+        self.grow()
+
+    def grow_to(self, count: int) -> None:
+        """Reach a given count from the winner, also through classes that are not distinct."""
+        best = self.winner()
+        while best.count != count:
+            size = best.count + (1 if best.count < count else -1)
+            changed = self._splits(best.classes) if size > best.count else self._merges(best)
+            self.enter([*self._fresh(size), *changed], unscreened=True)
+            if (best := self.best_of(size)).count != size:
+                break
+
+    def enter(self, proposals: Iterable[Proposal], unscreened: bool = False) -> None:
+        """Judge those that are new. Most are screened out cheaply, by their separation."""
+        entries, judged = [], [each.classes for each in self.candidates]
+        for source, proposed in proposals:
+            proposed = self._in_order(proposed)
+            if not unscreened and any(
+                self.judge.are_alike(proposed, each) for each in self.proposed
+            ):
+                continue
+            self.proposed.append(proposed)
+            classes = self._in_order(halfway(self.regions, proposed))
+            if not any(self.judge.are_alike(classes, each) for each in judged):
+                found = borders(self.regions, classes)
+                if unscreened or are_apart(found, LENIENT):
+                    judged.append(classes)
+                    entries.append((source, classes, found))
+        self.candidates += self.runner.map(lambda entry: self.judge.weigh(*entry), entries)
+
+    @property
+    def halvings(self) -> int:
+        return self.finer.halvings + 1 if self.finer else 0
+
+    def at_full_resolution(self, values: np.ndarray) -> np.ndarray:
+        return (
+            self.finer.at_full_resolution(self.finer.greys.unbinned(values))
+            if self.finer
+            else values
+        )
+
+    def full_labels(self, candidate: Candidate) -> np.ndarray:
+        return self.at_full_resolution(candidate.labels)
+
+    def _in_order(self, classes: np.ndarray) -> np.ndarray:
+        sizes = np.bincount(classes, self.regions.sizes)
+        greys = np.bincount(classes, self.regions.sizes * self.regions.features[0])
+        ranks = np.where(sizes, greys / np.maximum(sizes, 1), np.inf).argsort().argsort()
+        return ranks.astype(np.uint8).take(classes)
+
+    def _fresh(self, count: int) -> Iterator[Proposal]:
+        values = self.regions.features[0]
+        histogram = Histogram(values, self.regions.sizes)
+        for power in POWERS:
+            yield "thresholds", histogram.otsu(count, power).searchsorted(values)
+
+    def _splits(self, classes: np.ndarray) -> Iterator[Proposal]:
+        count, greys = int(classes.max()) + 1, self.regions.features[:-1]
+        for k in range(count):
+            members = np.flatnonzero(classes == k)
+            points, sizes = greys[:, members], self.regions.sizes[members]
+            offsets = points - points @ sizes[:, None] / sizes.sum()
+            values = np.linalg.eigh(offsets * sizes @ offsets.T)[1][:, -1] @ points
+            histogram = Histogram(values, sizes)
+            cuts = [histogram.valley(), *(histogram.otsu(2, power) for power in POWERS)]
+            for cut in np.concatenate([*cuts, histogram.tails()]):
+                split = classes.copy()
+                split[members[values > cut]] = count
+                yield "a split", split
+
+    def _merges(self, candidate: Candidate) -> Iterator[Proposal]:
+        for border in candidate.borders:
+            a, b = border.pair
+            yield "a merge", np.where(candidate.classes == b, a, candidate.classes)
+
+
+def search_classes(runner: Runner, greys: Greys, finer: Search | None = None) -> Search:
+    """At the resolution where the phases stand out best. Heavy noise or blur needs a lower one."""
+    search = Search(runner, greys, finer)
+    search.grow()
+    own = search.winner()
+    main = max(own.borders, key=lambda border: border.weight, default=None)
+    is_firm = main and main.separation >= FIRM_SEPARATION
+    if is_firm or greys.valid.sum() < FEWEST_BINNED_VOXELS * np.prod(greys.level.factors):
+        return search
+    coarser = search_classes(runner, greys.binned(), search)
+    found = coarser.winner()
+    is_clearer = found.separation >= max(
+        CLEARER * own.separation if own.borders else 0, STRICT.separation
+    )
+    return coarser if found.count >= max(own.count, 2) and is_clearer else search

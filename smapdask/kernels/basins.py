@@ -1,0 +1,97 @@
+"""Cuts a padded volume into the basins of a height, and settles the edges between classes."""
+
+import numpy as np
+
+from smapdask.kernels.jit import kernel
+
+
+@kernel
+def steepness(values: np.ndarray, valid: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The sum of squared steps to the six neighbours, over the channels; infinite without data.
+
+    `values` is (c, z, y, x). `weights` has one for each axis.
+    """
+    _, rows, pitch = valid.shape
+    present, plane = valid.reshape(-1), rows * pitch
+    total, inner = np.zeros(present.size, np.float32), present.size - 2 * plane
+    for c in range(len(values)):
+        flat, sums = values[c].reshape(-1), total[plane:]
+        for stride, weight in ((plane, weights[0]), (pitch, weights[1]), (1, weights[2])):
+            for first in (plane - stride, plane + stride):
+                own, other, is_there = flat[plane:], flat[first:], present[first:]
+                for i in range(inner):
+                    sums[i] += weight * np.float32(is_there[i]) * (other[i] - own[i]) ** 2
+    for i in range(total.size):
+        total[i] = total[i] if present[i] else np.inf
+    return total.reshape(valid.shape)
+
+
+@kernel
+def basins(heights: np.ndarray) -> np.ndarray:
+    """1, 2, ... for the lowest site that each one reaches by stepping down; 0 if it is infinite."""
+    _, rows, pitch = heights.shape
+    flat, plane, count = heights.reshape(-1), rows * pitch, 0
+    # An index of the next site down, or -1 - the basin's number.
+    below = np.full(flat.size, -1, np.int32)
+    for i in range(plane, flat.size - plane):
+        lowest, height = i, flat[i]
+        if height == np.inf:
+            continue
+        # Ties run backwards only, so that no path is a loop.
+        for other in (i - 1, i - pitch, i - plane):
+            if flat[other] <= height:
+                lowest, height = other, flat[other]
+        for other in (i + 1, i + pitch, i + plane):
+            if flat[other] < height:
+                lowest, height = other, flat[other]
+        count += lowest == i
+        below[i] = -1 - count if lowest == i else lowest
+    for i in range(flat.size):
+        end = below[i]
+        while end >= 0:
+            end = below[end]
+        below[i] = end
+    return (-1 - below).astype(np.int32).reshape(heights.shape)
+
+
+@kernel
+def basin_sums(
+    numbers: np.ndarray, heights: np.ndarray, floor: float, values: np.ndarray
+) -> np.ndarray:
+    """For each basin its size, its weight 1 / (height + floor), and the weighted `values`."""
+    flat, sums = numbers.reshape(-1), np.zeros((numbers.max() + 1, 2 + len(values)))
+    height, rows = heights.reshape(-1), values.reshape(len(values), -1)
+    for i in range(flat.size):
+        basin = flat[i]
+        if basin:
+            weight = 1 / (height[i] + floor)
+            sums[basin, 0] += 1
+            sums[basin, 1] += weight
+            for c in range(len(rows)):
+                sums[basin, 2 + c] += weight * rows[c, i]
+    return sums[1:]
+
+
+@kernel
+def settled(labels: np.ndarray, values: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Each site takes the nearest of the `centres` (class, c) among its own and its neighbours'."""
+    _, rows, pitch = labels.shape
+    flat, plane, points = labels.reshape(-1), rows * pitch, values.reshape(len(values), -1)
+    result, inner = flat.copy(), flat.size - 2 * plane
+    on_edge, own = np.zeros(inner, np.uint8), flat[plane:]
+    for first in (0, plane - pitch, plane - 1, plane + 1, plane + pitch, 2 * plane):
+        other = flat[first:]
+        for i in range(inner):
+            on_edge[i] |= (other[i] != own[i]) & (other[i] != 0) & (own[i] != 0)
+    for i in range(plane, plane + inner):
+        if on_edge[i - plane]:
+            least = np.float32(np.inf)
+            for step in (0, -1, 1, -pitch, pitch, -plane, plane):
+                label = flat[i + step]
+                if label and (step == 0 or label != flat[i]):
+                    distance = np.float32(0)
+                    for c in range(len(points)):
+                        distance += (points[c, i] - centres[label - 1, c]) ** 2
+                    if distance < least:
+                        least, result[i] = distance, label
+    return result.reshape(labels.shape)

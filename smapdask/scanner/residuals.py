@@ -1,0 +1,85 @@
+"""What the classes' greys leave unexplained of an image. Flaws are fitted to that, so that real
+layers, windings and gradients of porosity are not taken for them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from smapdask.geometry import Box, Level
+from smapdask.kernels.blur import blurred, gaussian_weights
+from smapdask.kernels.lattice import Lattice
+from smapdask.scanner.tables import Residuals
+
+WILD = 3  # standard deviations; a larger residual is a wrong label rather than a flaw
+LEAST_CLOSENESS = 0.3  # a farther neighbour says nothing of edges
+
+
+class Plateaus(NamedTuple):
+    """The greys of the classes, in codes.
+
+    Attributes:
+        centres: (class, channel).
+        noises: (channel,), the spread of the voxels about them.
+        spreads: And that of their local means.
+        smoothing: In voxels; what it takes to tell the classes apart.
+    """
+
+    centres: np.ndarray
+    noises: np.ndarray
+    spreads: np.ndarray
+    smoothing: float
+
+    @property
+    def halo(self) -> int:
+        return len(gaussian_weights(self.smoothing)) // 2 + 1
+
+    def local_means(self, codes: np.ndarray, level: Level) -> np.ndarray:
+        """0 where there is no data."""
+        weights = [gaussian_weights(self.smoothing * each) for each in level.closeness]
+        shares = (codes[0] != 0) / np.maximum(blurred(codes[0] != 0, weights), 1e-6)
+        return np.array([blurred(channel, weights) * shares for channel in codes])
+
+    def interiors(self, means: np.ndarray, level: Level) -> np.ndarray:
+        """The label of the nearest centre to each local mean; 0 on edges and without data."""
+        valid = means[0] != 0
+        lattice, least = Lattice.of(valid), np.full(valid.shape, np.inf, np.float32)
+        for label, centre in enumerate(self.centres.astype(np.float32), start=1):
+            parts = zip(means, centre, self.noises.astype(np.float32), strict=True)
+            distance = sum(((mean - grey) / noise) ** 2 for mean, grey, noise in parts)
+            np.maximum(
+                lattice.labels, (valid & (distance < least)) * np.uint8(label), out=lattice.labels
+            )
+            np.minimum(least, distance, out=least)
+        inside = lattice.labels.copy()
+        for neighbour, closeness in zip(
+            lattice.neighbours(), np.repeat(level.closeness, 2), strict=True
+        ):
+            if closeness > LEAST_CLOSENESS:
+                inside *= (neighbour == lattice.labels) | (neighbour == 0)
+        return inside
+
+    def refitted(self, codes: np.ndarray, means: np.ndarray, labels: np.ndarray) -> "Plateaus":
+        """To the voxels with `labels`. A class without any keeps its centre."""
+        sites = np.flatnonzero(labels)
+        sites = sites[:: len(sites) // 200_000 | 1]
+        own = labels.take(sites) - 1
+        values, local = (each.reshape(len(codes), -1).take(sites, 1) for each in (codes, means))
+        sums = np.transpose([np.bincount(own, row, len(self.centres)) for row in values])
+        sizes = np.bincount(own, minlength=len(self.centres))[:, None]
+        centres = (sums + 1e-3 * self.centres) / (sizes + 1e-3)
+        noises, spreads = (
+            np.sqrt(((each - centres[own].T) ** 2).sum(axis=1) / max(len(own), 1) + 1)
+            for each in (values, local)
+        )
+        return Plateaus(centres, noises, spreads, self.smoothing)
+
+    def residuals(
+        self, codes: np.ndarray, labels: np.ndarray, c: int, pivot: float, box: Box
+    ) -> Residuals:
+        """Of channel `c`."""
+        greys = np.append(0, self.centres[:, c] - pivot).astype(np.float32).take(labels)
+        reach = np.float32(WILD * self.noises[c])
+        return Residuals(
+            box, greys, (codes[c] - np.float32(pivot) - greys).clip(-reach, reach), labels != 0
+        )

@@ -1,0 +1,103 @@
+"""A detector's faulty pixels draw rings about the axis: an offset for each slice and radius."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from smapdask.geometry import Box, Level, Triple
+from smapdask.kernels.blur import blurred, gaussian_weights
+from smapdask.scanner.cells import Cells
+from smapdask.scanner.tables import Estimator, Residuals, local
+
+SMALLEST_PLANE = 48  # voxels along y and x
+CELLS_A_VOXEL = 2
+MOST_CELLS = 1 << 20
+TREND = 10.0  # cells; what is wider is cupping, or the specimen's own layers
+SEARCHED = 256  # voxels along y and x
+SLABS = 6
+
+
+class Rings(NamedTuple):
+    """Cells by slices and radius. The folds are alternate eighths of a turn."""
+
+    whole: Triple
+    centre: tuple[float, float]
+    slices: int = 1
+
+    @property
+    def shape(self) -> Triple:
+        corner = [max(at, size - at) for at, size in zip(self.centre, self.whole[1:], strict=True)]
+        return -(-self.whole[0] // self.slices), 1, int(CELLS_A_VOXEL * math.hypot(*corner)) + 2
+
+    def indices(self, box: Box) -> tuple[np.ndarray, ...]:
+        y, x = self._offsets(box)
+        radii = (CELLS_A_VOXEL * np.sqrt(y * y + x * x) + 0.5).astype(np.int32)
+        return np.arange(box.start[0], box.stop[0]) // self.slices, np.zeros((1, 1), int), radii
+
+    def folds(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        y, x = self._offsets(box)
+        return np.zeros(box.shape[0], int), (y * x > 0) ^ (np.abs(y) > np.abs(x))
+
+    def add(self, table: np.ndarray, box: Box, fields: np.ndarray) -> None:
+        z, _, radii = self.indices(box)
+        fields[0] += table[0, z, 0].take(radii, axis=1)
+
+    def along(self, axis: int) -> tuple[str, np.ndarray]:
+        title, step = ("Radius", 1 / CELLS_A_VOXEL) if axis else ("z", self.slices)
+        return f"{title} (voxels)", step * np.arange(self.shape[axis])
+
+    def _offsets(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        y, x = (
+            np.arange(box.start[a], box.stop[a], dtype=np.float32) - np.float32(self.centre[a - 1])
+            for a in (1, 2)
+        )
+        return y[:, None], x[None]
+
+
+def cells(level: Level, seen: Residuals) -> list[Cells]:
+    if min(seen.box.shape[1:]) < SMALLEST_PLANE or level.spacing[1] != level.spacing[2]:
+        return []
+    rings = Rings(level.shape, _centre(seen))
+    return [rings._replace(slices=-(-math.prod(rings.shape) // MOST_CELLS))]
+
+
+def estimators(cells: Cells) -> list[Estimator]:
+    return [
+        local((z, 0, radius), False, (z, 0, TREND))
+        for z, radius in itertools.product((10, 3, 0.7), (1.5, 0.7))
+    ]
+
+
+def _centre(seen: Residuals) -> tuple[float, float]:
+    """Where the residuals' slopes point to, then where they are most alike along circles."""
+    corner = [max(size - SEARCHED, 0) // 2 for size in seen.box.shape[1:]]
+    window = np.s_[:, corner[0] : corner[0] + SEARCHED, corner[1] : corner[1] + SEARCHED]
+    slabs = np.arange(0, len(seen.used), -(-len(seen.used) // SLABS))
+    used, values = seen.used[window], (seen.values[window] * seen.used[window])
+    counts, sums = (np.add.reduceat(each, slabs, dtype=np.float32) for each in (used, values))
+    wide = [np.ones(1), *[gaussian_weights(TREND / CELLS_A_VOXEL / 2)] * 2]
+    sums -= counts * blurred(sums, wide) / np.maximum(blurred(counts, wide), 1e-6)
+    centre = _meeting_point(sums / (counts + 1))
+    y, x = np.indices(counts.shape[1:], np.float32)
+
+    def likeness(point: np.ndarray) -> float:
+        radii = (CELLS_A_VOXEL * np.hypot(y - point[0], x - point[1]) + 0.5).astype(int).ravel()
+        sizes = np.bincount(radii, counts.mean(axis=0).ravel()) + 1
+        return sum((np.bincount(radii, each.ravel()) ** 2 / sizes).sum() for each in sums)
+
+    for step in (2, 1, 0.5, 0.25):
+        centre = max(centre + step * np.mgrid[-1:2, -1:2].reshape(2, -1).T, key=likeness)
+    row, column = centre + corner + seen.box.start[1:]
+    return float(row), float(column)
+
+
+def _meeting_point(planes: np.ndarray) -> np.ndarray:
+    """Squaring a slope as a complex number drops its sign, and lets noise cancel."""
+    along_y, along_x = np.gradient(planes, axis=(1, 2))
+    slopes, shape = ((along_x + 1j * along_y) ** 2).sum(axis=0), planes.shape[1:]
+    y, x = (np.fft.fftfreq(2 * size, 0.5 / size) for size in shape)
+    towards = (x - 1j * y[:, None]) ** 2 / (x**2 + y[:, None] ** 2 + 4) ** 1.25
+    votes = np.fft.ifft2(np.fft.fft2(slopes, towards.shape) * np.fft.fft2(towards)).real
+    return np.array(np.unravel_index(votes[: shape[0], : shape[1]].argmax(), shape), float)

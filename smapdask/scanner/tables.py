@@ -1,0 +1,127 @@
+"""Fits a table of offsets and gains to residuals, as far as held-out voxels bear it out."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smapdask.geometry import Box, triple
+from smapdask.kernels.blur import blurred, gaussian_weights
+from smapdask.kernels.flatten import add_cell_sums
+from smapdask.kernels.jit import plain
+from smapdask.scanner.cells import Cells
+
+Widths = tuple[float, float, float]
+# Sums (1, m, m m, r or m r, *cells) of greys m and residuals r -> (offset and perhaps gain, *cells)
+Estimator = Callable[[np.ndarray], np.ndarray]
+
+MOST_POINTS = 800
+GAIN_PRIOR = 0.02  # of a cell's voxels; where they are all of one grey, the gain stays 1
+MORE_DETAIL = 1.02  # what an estimator must explain, over a smoother one before it
+
+
+class Residuals(NamedTuple):
+    """Of the voxels of a box, in codes: their class's grey less the pivot, and their own less that.
+
+    Only those away from edges are `used`.
+    """
+
+    box: Box
+    greys: np.ndarray
+    values: np.ndarray
+    used: np.ndarray
+
+    def sums(self, cells: Cells) -> tuple[Box, np.ndarray]:
+        """The cells that it touches, and their integer sums (fold, *cells, 5)."""
+        indices = cells.indices(self.box)
+        touched = Box(triple(i.min() for i in indices), triple(i.max() + 1 for i in indices))
+        (z, y, x), (_, rows, columns) = map(np.subtract, indices, touched.start), touched.shape
+        z_folds, folds = cells.folds(self.box)
+        by_plane = np.array([z * rows * columns, z_folds], np.int32)
+        in_plane = np.array(np.broadcast_arrays(y * columns + x, folds), np.int32)
+        sums = np.zeros((2, *touched.shape, 5), np.int64)
+        greys, values = (plain(np.rint(each), np.int16) for each in (self.greys, self.values))
+        add_cell_sums(greys, values, plain(self.used), by_plane, in_plane, sums.reshape(2, -1, 5))
+        return touched, sums
+
+
+def fit_table(sums: np.ndarray, estimators: Iterable[Estimator]) -> tuple[np.ndarray, float]:
+    """The best estimator's table for `sums` (fold, *cells, 5), and the variance that it explains.
+
+    Estimators come smoothest first. Each table is shrunk to the scale that suits the other fold.
+    """
+    folds = np.moveaxis(sums, -1, 1).astype(np.float32)
+    total = folds.sum(axis=(0, 2, 3, 4), dtype=float)
+    unit = np.sqrt(total[2] / max(total[0], 1)) + 1
+    folds /= np.array([1, unit, unit**2, 1, unit], np.float32)[:, None, None, None]
+    best, scale, explained = None, 0.0, 0.0
+    for estimator in estimators:
+        match, power = np.sum([_agreement(estimator(folds[i]), folds[1 - i]) for i in (0, 1)], 0)
+        own = float(np.clip(match / max(power, 1e-30), 0, 1))
+        if (gain := own * (2 * match - own * power)) > MORE_DETAIL * explained:
+            best, scale, explained = estimator, own, gain
+    if best is None:
+        return np.zeros((1, *sums.shape[1:-1]), np.float32), 0.0
+    # Both folds together hold half the noise of one (Spearman and Brown).
+    table = best(folds.sum(axis=0)).astype(np.float32) * np.float32(2 * scale / (1 + scale))
+    table[1:] /= unit
+    return table, explained / total[0]
+
+
+def local(widths: Widths, with_gain: bool, trend: Widths | None = None) -> Estimator:
+    """A Gaussian mean over nearby cells, less any `trend` over a wider neighbourhood."""
+    return partial(_local, widths, with_gain, trend)
+
+
+def _local(widths: Widths, with_gain: bool, trend: Widths | None, sums: np.ndarray) -> np.ndarray:
+    weights = [
+        gaussian_weights(min(width, n)) for width, n in zip(widths, sums.shape[1:], strict=True)
+    ]
+    # A cell with far fewer voxels than usual is mostly noise.
+    n, r = (blurred(sums[i], weights) for i in (0, 3))
+    n += 0.1 * n.sum() / max(np.count_nonzero(n), 1) + 1e-6
+    if with_gain:
+        m, mm, mr = (blurred(sums[i], weights) for i in (1, 2, 4))
+        gains = (mr - m * r / n) / (mm - m * m / n + GAIN_PRIOR * n)
+        return np.array([(r - gains * m) / n, gains])
+    if trend:
+        wide = list(map(gaussian_weights, trend))
+        r -= n * blurred(r, wide) / blurred(n, wide)
+    return (r / n)[None]
+
+
+class Profile(NamedTuple):
+    """The mean residual along one line of a table, in codes; NaN where it has few voxels."""
+
+    title: str
+    positions: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+
+
+def worst_line(cells: Cells, table: np.ndarray, sums: np.ndarray) -> Profile:
+    """Along the axis on which the table is roughest."""
+    sizes, offsets = sums[..., 0].sum(axis=0), table[0]
+    axis = max(range(3), key=lambda a: np.abs(np.diff(offsets, axis=a)).sum())
+    weights = np.moveaxis(sizes * offsets**2, axis, -1).sum(axis=-1)
+    line: list[Any] = list(np.unravel_index(weights.argmax(), weights.shape))
+    line.insert(axis, slice(None, None, -(-offsets.shape[axis] // MOST_POINTS)))
+    own = sums[:, *line].sum(axis=0).T.astype(float)
+    counts = np.where(own[0] > own[0].max() / 10, own[0], np.nan)
+    title, positions = cells.along(axis)
+    return Profile(
+        title, positions[line[axis]], own[3] / counts, left_by(table[:, *line], own)[3] / counts
+    )
+
+
+def left_by(table: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """The sums of the residuals that `table` leaves."""
+    (n, m, mm, r, mr), gains = sums, table[1] if len(table) > 1 else 0
+    return np.array([n, m, mm, r - table[0] * n - gains * m, mr - table[0] * m - gains * mm])
+
+
+def _agreement(table: np.ndarray, sums: np.ndarray) -> tuple[float, float]:
+    """Over the voxels, the sums of prediction times residual, and of prediction squared."""
+    seen, left = sums[3 : 3 + len(table)], left_by(table, sums)[3 : 3 + len(table)]
+    return float((table * seen).sum(dtype=float)), float((table * (seen - left)).sum(dtype=float))

@@ -1,0 +1,67 @@
+"""Regions that fit no class. They may be a phase that the sample missed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from smapdask.geometry import Box, Triple, triple
+from smapdask.model import Model
+from smapdask.runtime.tiles import tile_box, tile_shape
+
+FAR = 5.0  # standard deviations from every component
+MOST_PLACES = 16
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Strangers:
+    """The tiles that hold such regions: of many, those whose hashes are lowest.
+
+    That choice does not depend on the blocks or their order.
+    """
+
+    tiles: tuple[Triple, ...] = ()
+
+    def __add__(self, other: "Strangers") -> "Strangers":
+        return _drawn(np.reshape([*self.tiles, *other.tiles], (-1, 3))) if other.tiles else self
+
+    def boxes(self, shape: Triple) -> list[Box]:
+        return [tile_box(index, shape) for index in self.tiles]
+
+
+def find_strangers(
+    model: Model,
+    codes: np.ndarray,
+    histograms: np.ndarray,
+    origin: Triple,
+    core: Box,
+    shape: Triple,
+) -> Strangers:
+    """In the `core` of a block with a halo. Its `histograms` usually show that there are none.
+
+    A voxel counts if its next neighbours along each axis are far too, which a hot pixel's are not.
+    """
+    found = [np.empty((0, 3), int)]
+    for c, counts in enumerate(histograms):
+        is_far = _far_codes(model, c, counts.shape[1])
+        if counts[1:, is_far].any():
+            box = core.grown(1, shape)
+            far = is_far.take(codes[c][box.slices(origin)])
+            sites = np.argwhere(far[core.slices(box.start)]) + np.subtract(core.start, box.start)
+            for step in np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)]):
+                sites = sites[far[*(sites + step).clip(0, np.subtract(box.shape, 1)).T]]
+            found.append((sites + box.start) // tile_shape(shape))
+    return _drawn(np.concatenate(found))
+
+
+def _far_codes(model: Model, c: int, count: int) -> np.ndarray:
+    means = np.concatenate([each.means[:, c] for each in model.mixtures])
+    spreads = np.sqrt(np.concatenate([each.covariances[:, c, c] for each in model.mixtures]))
+    values = model.grey_scales[c].decode(np.arange(1, count))
+    return np.append(False, (np.abs(values - means[:, None]) > FAR * spreads[:, None]).all(axis=0))
+
+
+def _drawn(tiles: np.ndarray) -> Strangers:
+    keys = tiles.astype(np.uint64) @ np.array([1 << 42, 1 << 21, 1], np.uint64)
+    first = np.unique((keys + np.uint64(1)) * MIXER, return_index=True)[1]
+    return Strangers(tuple(map(triple, tiles[first[:MOST_PLACES]])))
