@@ -95,8 +95,9 @@ class SSHJob(Watched, ProcessInterface):
         words = [self.config, given["python"], "-m distributed.cli.dask_worker", scheduler]
         words += ["--name", self.worker_name, *given["worker_extra_args"]]
         words += [f"--{key.replace('_', '-')} {value}" for key, value in flags.items() if value]
-        # Its input ends with the session, also when this process is killed.
-        line = f"exec 3<&0; (read _ <&3; kill $$) >/dev/null 2>&1 & exec env {' '.join(words)}"
+        # Its input ends with the session, also when this process is killed. The session's whole
+        # group is ended then, since `python` may be a wrapper that forks.
+        line = f"exec 3<&0; (read _ <&3; kill 0) >/dev/null 2>&1 & exec env {' '.join(words)}"
         self.command = ["ssh", *given.get("ssh_options", ()), "-o", "BatchMode=yes"]
         self.command += ["-o", "ConnectTimeout=30", "-o", "ServerAliveInterval=60"]
         self.command += ["--", host, f"exec sh -c {shlex.quote(line)}"]

@@ -12,6 +12,12 @@ from real import ROOT, free_port, has_local_labels, is_listening, running, until
 from helpers import command
 
 
+def workers(folder):
+    """The processes of a cluster whose keys are in that folder."""
+    found = psutil.process_iter(["environ"])
+    return [p for p in found if str(folder) in (p.info["environ"] or {}).get("DASK_CONFIG", "")]
+
+
 @pytest.fixture
 def cluster_file(tmp_path):
     for name in ("host", "user"):
@@ -49,7 +55,7 @@ def cluster_file(tmp_path):
     with running("/usr/sbin/sshd", "-De", "-f", tmp_path / "sshd") as server:
         until(lambda: is_listening(port), 30)
         yield written
-        until(lambda: not psutil.Process(server.pid).children(), 30)
+        until(lambda: not psutil.Process(server.pid).children() and not workers(tmp_path), 30)
 
 
 def test_two_hosts_give_the_local_labels_though_a_third_is_down(cluster_file, tmp_path):
@@ -59,8 +65,14 @@ def test_two_hosts_give_the_local_labels_though_a_third_is_down(cluster_file, tm
     assert done.returncode == 0, done.stderr
     assert "Warning: the workers on closed" in done.stderr
     assert has_local_labels(output, scan)
-    lines = (process.info["cmdline"] or () for process in psutil.process_iter(["cmdline"]))
-    assert not [line for line in lines if any(str(tmp_path / "keys") in word for word in line)]
+
+
+def test_the_workers_of_a_killed_run_end(cluster_file, tmp_path):
+    line = "segment", write_scan(tmp_path / "a.tif"), tmp_path / "a.zarr", "--cluster"
+    with running(sys.executable, "-m", "smapdask", *line, cluster_file(hosts="node1")) as run:
+        until(lambda: len(workers(tmp_path)) > 2)
+        run.kill()
+    until(lambda: not workers(tmp_path), 30)
 
 
 def test_a_host_whose_clock_is_a_minute_behind_joins(cluster_file, tmp_path):
