@@ -54,8 +54,11 @@ class Cylinder:
         return dy * self.aspect, dx
 
 
-def fit_cylinder(region: np.ndarray, seen: Survey) -> Cylinder | None:
-    """Around the cells of `region`, unless most of the slabs that hold some are not round."""
+def fit_cylinder(region: np.ndarray, seen: Survey, exactly: bool = False) -> Cylinder | None:
+    """Around the cells of `region`, unless most of the slabs that hold some are not round.
+
+    `exactly` is to within a cell, and with one radius all along.
+    """
     cells, planes = seen.cells, np.flatnonzero(region.any(axis=(1, 2)))
     if not planes.size:
         return None
@@ -66,11 +69,15 @@ def fit_cylinder(region: np.ndarray, seen: Survey) -> Cylinder | None:
         # Seen along z, even a porous sample has a whole rim. A tilt must not widen it, though.
         share = region[slab].mean(axis=0)
         rim = _rim(share >= 0.5 * np.median(share[share > 0]))
-        if len(rim) >= SECTORS // 4 and (circle := _circle(rim * scale, scale.max())):
+        if len(rim) >= SECTORS // 4 and (
+            circle := _circle(rim * scale, scale.max(), 0 if exactly else MOST_MISFIT)
+        ):
             circles.append((slab.mean() * cells.strides[0], *circle))
     if 2 * len(circles) <= len(slabs):
         return None
     z, y, x, radii = np.transpose(circles)
+    if exactly and np.ptp(radii) > scale.max():
+        return None
     z, y, x = np.array([z, y / aspect, x]) + cells.first_centre[:, None]
     lines = np.polynomial.polynomial.polyfit(z, np.c_[y, x], min(len(z) - 1, 1))
     y0, x0, dy, dx = np.append(lines, [0, 0])[:4].tolist()
@@ -89,7 +96,9 @@ def _rim(section: np.ndarray) -> np.ndarray:
     return outermost[((outermost > 0) & (outermost < np.array(section.shape) - 1)).all(axis=1)]
 
 
-def _circle(points: np.ndarray, resolution: float) -> tuple[float, float, float] | None:
+def _circle(
+    points: np.ndarray, resolution: float, misfit: float
+) -> tuple[float, float, float] | None:
     """Least squares, trimmed of the pores that dent the rim and the specks beyond it."""
     kept = np.ones(len(points), bool)
     for _ in range(8):
@@ -98,6 +107,6 @@ def _circle(points: np.ndarray, resolution: float) -> tuple[float, float, float]
         radius = np.sqrt(rest + y * y + x * x)
         misfits = np.abs(np.hypot(*(points - (y, x)).T) - radius)
         kept = misfits <= np.quantile(misfits, 0.7)
-    is_round = misfits[kept].max() < max(MOST_MISFIT * radius, resolution)
+    is_round = misfits[kept].max() < max(misfit * radius, resolution)
     # A straight edge fits a huge circle.
     return (y, x, radius) if is_round and radius < np.ptp(points, axis=0).max() else None

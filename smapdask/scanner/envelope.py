@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from smapdask.scanner.survey import Survey, finest, smoothed
+from smapdask.scanner.survey import Survey, finest
 
 FEWEST_PORES = 6  # fewer hollows of a size are the specimen's shape, not its porosity
 PORE_WIDTHS = 3.0  # the ball's radius over a pore's; it sinks a sixth of that into the pore's mouth
@@ -46,11 +46,11 @@ def distances(region: np.ndarray, steps: np.ndarray) -> np.ndarray:
     if region.all():
         return np.full(region.shape, np.dot(region.shape, steps), np.float32)
     nearest = scipy.ndimage.distance_transform_edt(region, steps, False, True)
-    squares = np.zeros(region.shape, np.float32)
-    places = np.ix_(*map(range, region.shape))
+    squares, places = np.zeros(region.shape, np.float32), np.ix_(*map(range, region.shape))
     for found, own, step in zip(nearest, places, steps, strict=True):
         found -= own
-        squares += np.square(found.astype(np.float32) * np.float32(step))
+        lengths = np.multiply(found, step, dtype=np.float32)
+        squares += np.square(lengths, out=lengths)
     return np.sqrt(squares, out=squares)
 
 
@@ -71,9 +71,19 @@ def depths(found: Envelope, seen: Survey) -> np.ndarray:
 
 def _evened(values: np.ndarray, steps: np.ndarray, sigma: float) -> np.ndarray:
     """Smoothed, and the loss to a second smoothing added back, so that a curve does not shrink."""
-    everywhere = np.ones(values.shape, bool)
-    smooth = smoothed(values, everywhere, steps, sigma)
-    return 2 * smooth - smoothed(smooth, everywhere, steps, sigma)
+    for axis in np.flatnonzero(np.array(values.shape) > 1):
+        width = sigma * finest(steps, values.shape) / steps[axis]
+        # Unless the body runs through both faces, a mirror would make a slot of the air at one.
+        is_cut = all(
+            (values.take(end, axis) > 0).mean() > (values > 0).mean() / 2 for end in (0, -1)
+        )
+        spare = int(3 * width) + 1
+        pads = [(spare, spare) if each == axis else (0, 0) for each in range(3)]
+        longer = np.pad(values, pads, "reflect", reflect_type="even" if is_cut else "odd")
+        smooth = scipy.ndimage.gaussian_filter1d(longer, width, axis, truncate=3)
+        evened = 2 * smooth - scipy.ndimage.gaussian_filter1d(smooth, width, axis, truncate=3)
+        values = evened.take(range(spare, evened.shape[axis] - spare), axis)
+    return values
 
 
 def faces(array: np.ndarray) -> list[np.ndarray]:

@@ -38,8 +38,8 @@ class Candidate:
     @property
     def is_a_body(self) -> bool:
         """Whether it is thick, and ends in a step, with more room around it than a pore has."""
-        is_whole = self._is_thick and not self._is_a_loose_shell and not self._is_a_layer
-        return is_whole and self._has_room and self._ends_in_a_step
+        stands_free = self._is_thick and not self._is_a_layer and self._has_room
+        return stands_free and not self._is_a_loose_shell and self._ends_in_a_step
 
     @cached_property
     def has_features(self) -> bool:
@@ -55,7 +55,7 @@ class Candidate:
     def doubt(self) -> str | None:
         """Why such a body may still not be the specimen."""
         matter, far = self.matter, self.matter.field.cells & (self.depths < -3 * self._cell)
-        if matter.solid[far].sum() > MOST_STRAY * matter.solid.sum():
+        if matter.sizable[far].sum() > MOST_STRAY * matter.solid.sum():
             return "there is more than one"
         holes = matter.contrast[far] < -max(FEATURE_SPREADS * matter.noise, 0.25)
         if holes.sum() > MOST_HOLES * holes.size:
@@ -114,8 +114,10 @@ class Candidate:
             square = np.where(np.arange(3) == axis, 1, 3)
             rim = beside & ~scipy.ndimage.minimum_filter(field, square, mode="constant")
             room = (beside & ~body).sum() / along.sum() * steps[list(others)].prod() / pore**2
-            # A plain body that the scan cuts is as likely a grain of a coarse material.
-            most = MOST_CUT_IF_ROUND if self.is_round and axis == 0 else MOST_CUT
+            # A piece of a coarse material covers as much of the rim as of the rest.
+            most = min(MOST_CUT, body[beside].mean() / 2)
+            most = MOST_CUT_IF_ROUND if self.is_round and axis == 0 else most
+            # And with nothing inside it, a body that the scan cuts at all is as likely a grain.
             if room > LEAST_ROOM and body[rim].mean() <= most * self.has_features:
                 return True
         return False

@@ -17,6 +17,7 @@ FEWEST_LAYERS = 12  # a narrower tube's wall cannot be told from its blur
 FAINTEST = 0.6  # of the level of matter; a fainter wall passes for surroundings
 THICKEST = 0.7  # of the radius
 LEAST_STEP = 0.15  # of the wall's contrast: a nearer grey is its own, but for cupping
+THINNEST = 5  # voxels, with its blur
 LEAST_EVEN = 0.8  # the share of the wall's best layer that has its grey
 MOST_ALIKE = 0.25  # the share of the solid inside that may have the wall's grey too
 RARER = 0.3  # features in a wall, or solid in a gap, are so much rarer than in the specimen
@@ -73,7 +74,7 @@ def _holder(seen: Survey, matter: Matter, outer: Cylinder) -> Holder | None:
     within[: planes[spare]] = within[planes[-1 - spare] + 1 :] = False
     if depths[within].max(initial=0) < FEWEST_LAYERS:
         return None
-    if not (wall := _wall(_Layers(depths, within), matter)):
+    if not (wall := _wall(_Layers(depths, within), matter, cell)):
         return None
     # The wall may be a little uneven, so half of the layer in which it ends goes with it.
     return Holder(outer, replace(outer, radius=outer.radius - (wall[0] + 0.5) * cell), wall[1])
@@ -86,7 +87,7 @@ def filled_planes(solid: np.ndarray, within: np.ndarray) -> np.ndarray:
     return np.maximum.accumulate(full) & np.maximum.accumulate(full[::-1])[::-1]
 
 
-def _wall(layers: _Layers, matter: Matter) -> tuple[int, bool] | None:
+def _wall(layers: _Layers, matter: Matter, cell: int) -> tuple[int, bool] | None:
     """How many layers a holder takes up, and whether it is loose."""
     greys = layers.medians(matter.contrast)
     # The wall's grey is where the rise from the surroundings ends.
@@ -108,7 +109,10 @@ def _wall(layers: _Layers, matter: Matter) -> tuple[int, bool] | None:
         for cells in (matter.crests, matter.crests & is_alike)
     )
     # Hardening and fringes brighten a rim too, but that is peaked, and the specimen shows through.
-    is_wall = (np.abs(greys[first:end] - greys[best]) < leeway / 4).sum() >= 3
+    is_wall = (np.abs(greys[first:end] - greys[best]) < leeway / 4).sum() >= max(3 / cell, 2)
+    # Nor does it end in a step: hardening goes on falling, and a fringe is thinner.
+    drop, rest = np.abs(greys[[best, end + 1]] - greys[end + 3])
+    is_wall |= rest < LEAST_STEP * drop and drop > 2 * leeway and end * cell >= THINNEST
     # Peaks, because a thin wall's own grey wavers as it passes between the cells.
     for values in (matter.contrast, matter.peaks):
         odd = layers.odd_shares(values, leeway)

@@ -11,6 +11,7 @@ import scipy
 from smapdask.scanner.envelope import NEIGHBOURS
 from smapdask.scanner.survey import Survey, smoothed
 
+FEWEST_CELLS = 8  # along two axes
 OUTSKIRTS = 0.05  # of the field of view
 SMOOTHINGS = (
     0.0,
@@ -24,6 +25,7 @@ DIMMEST = 0.15  # the quantile of the matter that stands for its dimmest phase
 CREST = 0.75  # of the highest neighbour: a lower cell is on the flank of an edge
 LEAST_QUIET = 2.0  # surroundings of pure noise are at least so much rougher than the specimen
 CLEAN = 1e-3  # of the contrast: the spread given to surroundings that have none
+SPECK = 1e-4  # of all matter
 MOST_IN_OUTSKIRTS = 0.3  # matter's share of them, over its share of the whole field
 
 
@@ -75,6 +77,12 @@ class Matter:
     def solid(self) -> np.ndarray:
         return self.pieces > 0
 
+    @cached_property
+    def sizable(self) -> np.ndarray:
+        """The solid without dust and hot pixels."""
+        sizes = np.bincount(self.pieces[self.solid])
+        return (sizes > SPECK * sizes.sum())[self.pieces]
+
     @property
     def share(self) -> float:
         return float(self.solid[self.field.cells].mean())
@@ -120,7 +128,7 @@ def readings(seen: Survey, valid: np.ndarray) -> Iterator[Matter]:
 
 def fields(valid: np.ndarray, steps: np.ndarray) -> Iterator[Field]:
     """First the circle that CT reconstructs, as its corners may hold anything, and then all."""
-    if not (columns := valid.any(axis=0)).any():
+    if not (columns := valid.any(axis=0)).any() or np.sort(valid.shape)[1] < FEWEST_CELLS:
         return
     height, width = valid.shape[1:]
     y, x = np.ix_(range(height), range(width))

@@ -12,6 +12,7 @@ from smapdask.scanner.cylinder import fit_cylinder
 from smapdask.scanner.envelope import Envelope, bounds, depths, envelope
 from smapdask.scanner.evidence import LEAST_IF_DARK, Candidate
 from smapdask.scanner.holder import Holder, filled_planes, find_holder
+from smapdask.scanner.mantle import core_depths
 from smapdask.scanner.matter import Matter, readings
 from smapdask.scanner.scan import Scan
 from smapdask.scanner.survey import WINDOW, Cells, Survey, survey
@@ -20,8 +21,8 @@ CELLS = 1 << 20, 1 << 21  # in a small and a large scan; the work on them takes 
 SPAN = (
     0.6  # of all the matter's extent: a specimen's main pieces reach so far, and particles do not
 )
+LEAST_MAIN = 0.75  # their share of it; particles that touch by chance reach about half
 LEAST_IF_UNCLEAR = 0.02  # the share of the field; less may be the tail of any histogram
-SPECK = 1e-4  # of all matter: the outline does not reach out for a smaller piece
 MOST_HOLDERS = 3  # one inside another
 
 
@@ -94,16 +95,19 @@ def _body(seen: Survey, matter: Matter) -> Candidate | None:
     boxes = [box or (slice(0, 0),) * 3 for box in scipy.ndimage.find_objects(matter.pieces)]
     reaches = np.array([[span.stop - span.start for span in box] for box in boxes])
     main = np.r_[False, (reaches >= SPAN * extent)[:, is_long].any(axis=1)][matter.pieces]
-    if 2 * main.sum() < matter.solid.sum():
+    if main.sum() < LEAST_MAIN * matter.solid.sum():
         return None
     near, solid = bounds(main, 1), np.zeros_like(main)
-    sizes = np.bincount(matter.pieces[matter.solid])
-    solid[near] = (sizes > SPECK * sizes.sum())[matter.pieces[near]]
+    solid[near] = matter.sizable[near] | main[near]
     bodies, pore_radius = envelope(solid, seen.steps)
     labels, _ = scipy.ndimage.label(bodies)
     found = Envelope(labels == np.bincount(labels[solid]).argmax(), pore_radius)
     is_round = fit_cylinder(found.body, seen) is not None
-    return Candidate(seen, matter, found, depths(found, seen), is_round)
+    if is_round and (core := fit_cylinder(solid & found.body, seen, exactly=True)):
+        below = core_depths(found, core.cell_depths(seen.cells), seen)
+    else:
+        below = depths(found, seen)
+    return Candidate(seen, matter, found, below, is_round)
 
 
 def _in_holder(seen: Survey, matter: Matter, holder: Holder, holders: int) -> Specimen:

@@ -15,6 +15,7 @@ from smapdask.scanner.scan import Scan
 from smapdask.volume import Volume
 
 WINDOW = 4  # voxels; longer strides are multiples of it, so that no window straddles two chunks
+HUGE = 1e30  # no measurement is larger, and sums of it still fit 32 bits
 TASK_BYTES = 16 << 20  # of input, unless one stored chunk is larger
 TASK_WINDOW_VOXELS = 1 << 20
 
@@ -155,8 +156,8 @@ def _look(
             valid = np.isfinite(voxels).all(axis=0)
             if padding:
                 valid &= (voxels != np.reshape(padding.values, (-1, 1, 1, 1))).any(axis=0)
-            with np.errstate(over="ignore"):
-                values = np.where(valid, voxels - zero[:, None, None, None], 0).astype("f")
+            offsets = (voxels - zero[:, None, None, None]).clip(-HUGE, HUGE)
+            values = np.where(valid, offsets, 0).astype(np.float32)
             sums += values
             counts += valid
             if before:
