@@ -10,6 +10,7 @@ from smapdask.errors import InputError
 if TYPE_CHECKING:
     from smapdask.api import fit, preview, segment
     from smapdask.io.formats import open_volume
+    from smapdask.measurement import Measurement, measure
     from smapdask.model import Model
     from smapdask.result import Result
     from smapdask.series import Series
@@ -18,11 +19,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "Measurement",
     "Model",
     "Result",
     "Series",
     "Volume",
     "fit",
+    "measure",
     "open_volume",
     "preview",
     "segment",
@@ -33,6 +36,8 @@ _HOMES = {
     "fit": "api",
     "preview": "api",
     "segment": "api",
+    "measure": "measurement",
+    "Measurement": "measurement",
     "open_volume": "io.formats",
     "Model": "model",
     "Result": "result",
