@@ -130,6 +130,7 @@ class Landmarks:
     """What a model's own scan looked like, by which its classes are found in another."""
 
     greys: np.ndarray  # (K, d), inside each class
+    peaks: np.ndarray  # (K, n, d), quantiles of each class's smoothed greys
     shares: np.ndarray  # (K,)
     roughness: np.ndarray  # (d,), how neighbours differ, which hints at another scan's gain
 
@@ -298,7 +299,9 @@ class Model:
             raise ValueError("its phases are not one for each class")
         if (own := self.landmarks) and not (
             own.greys.shape == (*own.shares.shape, *own.roughness.shape) == (self.classes, channels)
-            and own.shares.min() >= 0 < own.roughness.min()
+            and (own.peaks.ndim, own.peaks.shape[::2]) == (3, own.greys.shape)
+            and 0 <= own.shares.min() < own.shares.sum()
+            and own.roughness.min() > 0
         ):
             raise ValueError("its landmarks are out of range")
         if boundary := self.boundary:

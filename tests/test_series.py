@@ -45,12 +45,14 @@ def test_every_time_point_gets_its_fractions_in_one_ome_zarr(moving, tmp_path, c
     assert main(["verify", str(output)]) == 0
 
 
-@pytest.mark.parametrize("is_version_1", [False, True])
-def test_a_saved_model_follows_only_greys_that_have_moved(moving, is_version_1):
+@pytest.mark.parametrize(
+    ("is_version_1", "changes"), [(False, [(3, 1), (4, 1), (1, 200)]), (True, [(1, 1), (2, 1)])]
+)
+def test_a_saved_model_follows_only_greys_that_have_moved(moving, is_version_1, changes):
     images, fractions, model = moving
     model = replace(model, landmarks=None) if is_version_1 else model
     assert "greys_followed" not in smapdask.segment(images[0], model=model).findings
-    for time, scale in ((3, 1), (4, 1), (1, 200)):
+    for time, scale in changes:
         found = smapdask.segment(scale * images[time], model=model)
         assert found.fractions == pytest.approx(fractions[time], abs=0.006)
         assert found.findings["greys_followed"]["gain"] == [

@@ -14,7 +14,7 @@ import numpy as np
 
 from smapdask.boundary.apply import Planes, refine_block
 from smapdask.fit.engines import smap_labels
-from smapdask.fit.peaks import Move, match_peaks, roughness
+from smapdask.fit.peaks import Move, class_peaks, match_peaks, roughness
 from smapdask.fit.sample import EncodedSample
 from smapdask.geometry import Box
 from smapdask.model import GreyScale, Landmarks, Mixture, Model, decoding
@@ -65,7 +65,8 @@ def with_landmarks(model: Model, sample: EncodedSample) -> Model:
     if model.classes == 1:
         return model
     seen = _look(sample, replace(model, grey_scales=sample.scales))
-    return replace(model, landmarks=Landmarks(seen.greys, seen.shares, roughness(sample)))
+    peaks = class_peaks(sample, seen.labels, seen.greys)
+    return replace(model, landmarks=Landmarks(seen.greys, peaks, seen.shares, roughness(sample)))
 
 
 def follow(model: Model, sample: EncodedSample, seed: int, earlier: Move | None = None) -> Followed:
@@ -82,16 +83,15 @@ def follow(model: Model, sample: EncodedSample, seed: int, earlier: Move | None 
     here, contrast = replace(model, grey_scales=sample.scales), model.contrast
     seen = first = _look(sample, here)
     least = max(least, STANDARD_ERRORS * float(np.linalg.norm(seen.error / contrast)))
-    distance, explained = seen.length(seen.greys - landmarks), seen.shares.sum()
-    usual = model.landmarks.shares.sum() if model.landmarks else 1
-    # Two classes near their places are no chance: greys that fit neither are then a new phase.
-    is_near = distance < max(NEAR, least) and (
-        np.count_nonzero(seen.shares > LEAST_SHARE) > 1 or explained > usual - LEAST_SHARE
-    )
+    distance = seen.length(seen.greys - landmarks)
+    # Most voxels, in classes near their places, are no chance. Any others are then a new phase.
+    kept = np.minimum(seen.shares, model.landmarks.shares if model.landmarks else 1).sum()
+    is_near = distance < max(NEAR, least) and kept > 0.5
     if distance > least or not is_near:
-        move, is_ambiguous = Move(np.ones_like(contrast), np.zeros_like(contrast)), False
-        if not is_near:
-            move, is_ambiguous = match_peaks(model, landmarks, sample, earlier)
+        # Without peaks to match, a class that has moved far may be taken for its neighbour.
+        move, is_ambiguous = Move(contrast / contrast, 0 * contrast), not model.landmarks
+        if model.landmarks and not is_near:
+            move, is_ambiguous = match_peaks(model.landmarks, contrast, sample, earlier)
         for _ in range(MOST_ROUNDS):
             seen = _look(sample, _moved(model, move, sample.scales))
             before, move = move, _regressed(landmarks, seen, move)

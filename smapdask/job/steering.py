@@ -19,7 +19,8 @@ from smapdask.scanner.scan import Scan
 STEERED = ("phases", "least_phases", "names")  # what a user can change in a saved model
 FOLLOWED = "greys_followed"
 AMBIGUOUS = (
-    "The greys have moved since the model was fitted, and other classes of it fit them as well. "
+    "The greys have moved since the model was fitted, and it may have mistaken one class for "
+    "another. "
     "Check in the planes that each phase has its own label; if not, fit this scan by itself."
 )
 # (a scan, the options) -> what is learned of it, with the saved model if there is one
