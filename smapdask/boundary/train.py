@@ -211,21 +211,28 @@ class Trainer:
         features[..., -rivals:] = np.eye(rivals)[:, None]
 
     def _fraction_biases(self, random: np.random.Generator) -> np.ndarray:
-        """The likeliest label erodes the smaller phase. Shift the scores until volumes match."""
         classes, sites = self.planes.classes, self._spread_sites(BIAS_SITES, random)
-        sizes, gaps = class_sizes(self.plain_truth, classes), self._gaps(sites)
-        gaps = gaps.compress((gaps > -2).sum(axis=0) > 1, axis=1).T.copy()
-
-        def counts(biases: np.ndarray) -> np.ndarray:
-            return np.bincount((gaps + biases).argmax(axis=1), minlength=classes)
-
+        sizes = class_sizes(self.plain_truth, classes)
         # What is lacking is known exactly. The sites only tell how the labels answer a shift.
         lacking = (sizes - class_sizes(self.labels, classes)) * len(sites) / sizes.sum()
-        reach, biases = (gaps > -2).sum(axis=0) / 4 + 1, np.zeros(classes)
-        wanted = counts(biases) + lacking
-        for _ in range(6):
-            biases = np.clip(biases + (wanted - counts(biases)) / reach / 2, -0.5, 0.5)
-        return biases
+        return fraction_biases(self._gaps(sites), lacking)
+
+
+def fraction_biases(gaps: np.ndarray, lacking: np.ndarray) -> np.ndarray:
+    """The likeliest label erodes the smaller phase. Shift the scores until volumes match.
+
+    `gaps` (class, site) are in nats below the best, and each class is `lacking` so many sites.
+    """
+    classes, gaps = len(gaps), gaps.compress((gaps > -2).sum(axis=0) > 1, axis=1).T.copy()
+
+    def counts(biases: np.ndarray) -> np.ndarray:
+        return np.bincount((gaps + biases).argmax(axis=1), minlength=classes)
+
+    reach, biases = (gaps > -2).sum(axis=0) / 4 + 1, np.zeros(classes)
+    wanted = counts(biases) + lacking
+    for _ in range(6):
+        biases = np.clip(biases + (wanted - counts(biases)) / reach / 2, -0.5, 0.5)
+    return biases
 
 
 def _orbits(level: Level, reach: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smapdask.boundary.apply import Planes, refine_block
+from smapdask.boundary.train import fraction_biases
 from smapdask.fit.engines import smap_labels
 from smapdask.fit.peaks import Move, class_peaks, match_peaks, roughness
 from smapdask.fit.sample import EncodedSample
@@ -28,6 +29,7 @@ UNMOVED_WITHOUT_LANDMARKS = 0.1  # the calibrated greys stand in for them, and d
 NEAR = 0.05  # the classes are surely the same ones after so small a move
 STANDARD_ERRORS = 3
 LEAST_SHARE = 0.005  # a rarer class may be absent, and only strays have its label
+CHANGED_SHARE = 0.03  # more than two samples of one scan differ by
 MOST_ROUNDS = 8
 MOST_SITES = 500_000  # their mean is known to a five-hundredth of the noise
 STRANGE = 4  # standard deviations
@@ -98,9 +100,13 @@ def follow(model: Model, sample: EncodedSample, seed: int, earlier: Move | None 
             if seen.length(move(landmarks) - before(landmarks)) < UNMOVED / 10:
                 break
         if first.length(move(landmarks) - landmarks, seen.weights) > least:
-            moved = _as_scanned(_moved(model, move, sample.scales), sample, seen, seed)
+            moved = _as_scanned(_moved(model, move, sample.scales), sample, seen, seed, True)
             return Followed(moved, move, is_ambiguous)
-    return Followed(replace(_as_scanned(here, sample, first, seed), grey_scales=model.grey_scales))
+    own = model.landmarks
+    has_changed = bool(own and np.abs(first.shares - own.shares).max() > CHANGED_SHARE)
+    return Followed(
+        replace(_as_scanned(here, sample, first, seed, has_changed), grey_scales=model.grey_scales)
+    )
 
 
 def _moved(model: Model, move: Move, scales: tuple[GreyScale, ...]) -> Model:
@@ -114,21 +120,23 @@ def _moved(model: Model, move: Move, scales: tuple[GreyScale, ...]) -> Model:
     return replace(model, grey_scales=scales, mixtures=mixtures, boundary=boundary, landmarks=None)
 
 
-def _labels(model: Model, sample: EncodedSample, codes: np.ndarray) -> np.ndarray:
+def _labelled(
+    model: Model, sample: EncodedSample, codes: np.ndarray, with_chances: bool = False
+) -> tuple[np.ndarray, np.ndarray | None]:
     labels = smap_labels(sample.level, model, codes)
-    if model.boundary:
-        planes = Planes(model.boundary, model.grey_scales, evidence_for(model, codes), codes)
-        refine_block(model.boundary, planes, labels, (0, 0, 0), Box.whole(planes.shape), False)
-    return labels
+    if not (boundary := model.boundary):
+        return labels, None
+    planes = Planes(boundary, model.grey_scales, evidence_for(model, codes), codes)
+    whole = Box.whole(planes.shape)
+    return labels, refine_block(boundary, planes, labels, (0, 0, 0), whole, with_chances)
 
 
 def _look(sample: EncodedSample, model: Model) -> Seen:
-    labels, (low, step) = _labels(model, sample, sample.codes), decoding(sample.scales).T
+    labels, (low, step) = _labelled(model, sample, sample.codes)[0], decoding(sample.scales).T
     noise = np.array([each.covariance.diagonal() / step**2 for each in model.mixtures])
     blur = model.boundary.blur**2 if model.boundary else np.zeros(3)
     scanner = imaging.Scanner(blur, (_expected_greys(model) - low) / step, noise)
-    sites = np.flatnonzero(labels)
-    sites = sites[:: thinning_period(sample.level.shape, len(sites) // MOST_SITES)]
+    sites = _some_sites(sample, labels)
     classes, contrast = labels.take(sites) - 1, (model.contrast / step)[:, None]
     clean, codes = (
         each.reshape(len(step), -1)[:, sites]
@@ -171,23 +179,41 @@ def _regressed(landmarks: np.ndarray, seen: Seen, move: Move) -> Move:
     return Move(gain, new - gain * old)
 
 
-def _as_scanned(model: Model, sample: EncodedSample, seen: Seen, seed: int) -> Model:
-    """With this scan's blur and noise, and the share of errors in a simulation of it."""
-    if not model.boundary:
+def _as_scanned(
+    model: Model, sample: EncodedSample, seen: Seen, seed: int, rebalance: bool
+) -> Model:
+    """With this scan's blur and noise, and the share of errors in a simulation of it.
+
+    The boundary stage was balanced to keep the fractions of its own scan. `rebalance` does that
+    again for this one, whose phases may meet each other in other proportions.
+    """
+    if not (boundary := model.boundary):
         return model
     truth, levels = seen.labels, [scale.levels for scale in sample.scales]
-    scanner = imaging.fit_scanner(sample.codes, truth, seen.scanner, 2)
-    noise = imaging.real_noise(sample.codes, truth, scanner)
+    fitted = imaging.fit_scanner(sample.codes, truth, seen.scanner, 2)
+    noise = imaging.real_noise(sample.codes, truth, fitted)
     sources = imaging.noise_sources(truth != 0, np.random.default_rng([seed, 2]))
+    scanner = fitted._replace(blur=seen.scanner.blur, means=seen.scanner.means)
     simulated = imaging.simulate(imaging.clean_scan(truth, scanner), noise, sources, levels)
-    labels = _labels(model, sample, simulated)
-    scanner = scanner.unbiased(scanner, imaging.fit_scanner(simulated, labels, scanner, 1))
-    # An absent class has no noise of its own to measure.
-    variances = np.where(seen.weights[:, None] > 0, scanner.noise, seen.shares @ scanner.noise)
+    labels, chances = _labelled(model, sample, simulated, rebalance)
+    scanner = fitted.unbiased(scanner, imaging.fit_scanner(simulated, labels, scanner, 1))
     boundary = replace(
-        model.boundary,
+        boundary,
         blur=scanner.sigmas,
-        noise=decoding(sample.scales)[:, 1] * np.sqrt(variances),
+        noise=decoding(sample.scales)[:, 1] * np.sqrt(scanner.noise),
         simulated_error=np.count_nonzero(labels != truth) / np.count_nonzero(truth),
     )
+    if chances is not None:
+        sites, (*steps, last) = _some_sites(sample, truth), boundary.steps
+        scores = np.log(chances.reshape(model.classes, -1)[:, sites] + 1e-6)
+        lacking = np.subtract(
+            *(imaging.class_sizes(each.take(sites), model.classes) for each in (truth, labels))
+        )
+        biases = last.biases + fraction_biases(scores - scores.max(axis=0), lacking)
+        boundary = replace(boundary, steps=(*steps, replace(last, biases=biases)))
     return replace(model, boundary=boundary)
+
+
+def _some_sites(sample: EncodedSample, labels: np.ndarray) -> np.ndarray:
+    sites = np.flatnonzero(labels)
+    return sites[:: thinning_period(sample.level.shape, len(sites) // MOST_SITES)]
