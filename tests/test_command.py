@@ -145,3 +145,10 @@ def test_the_bone_scan(tmp_path):
     image = smapdask.open_volume(slices).data.compute()
     assert (labels[image < 30] == 1).mean() > 0.99
     assert (labels[image > 130] == 2).mean() > 0.99
+
+
+def test_warnings_stand_above_the_table(scan, capsys):
+    assert (
+        main(["segment", "scan.tif", "out.ome.zarr", "--crop", ":,:50,:50", "--classes", "3"]) == 0
+    )
+    assert capsys.readouterr().out.startswith("Warning: The scan shows only 2 classes")

@@ -302,3 +302,8 @@ def test_the_python_of_a_report_repeats_its_run():
     assert names["result"].summary() == found.summary()
     assert 'id="command"' not in page
     assert "Bouman and M. Shapiro" in page
+
+
+def test_the_counts_beside_the_chosen_one_are_shown_with_their_options():
+    page = smapdask.segment(easy_scan(greys=(50, 120, 190))[0]).report()
+    assert re.search(r"2 classes</b> +<code>--classes 2.*3 classes</b> \(chosen\)", page, re.DOTALL)

@@ -54,6 +54,7 @@ def test_a_saved_model_follows_only_greys_that_have_moved(moving, is_version_1, 
     assert "greys_followed" not in smapdask.segment(images[0], model=model).findings
     for time, scale in changes:
         found = smapdask.segment(scale * images[time], model=model)
+        assert any("mistaken" in warning for warning in found.warnings) >= is_version_1
         assert found.fractions == pytest.approx(fractions[time], abs=0.006)
         assert found.findings["greys_followed"]["gain"] == [
             pytest.approx(scale * series.POINTS[time][2], rel=0.03)

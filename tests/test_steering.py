@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 import smapdask
 from smapdask.cli.main import main
 from smapdask.config.read_options import ReadOptions
+from smapdask.fit.sample import draw_sample
 from smapdask.io.marks.points import write_points
 from smapdask.io.scan_files import open_scan
+from smapdask.runtime.runner import Runner
+from smapdask.scanner.scan import Scan
 
 import phantoms
 from helpers import easy_scan, labels_of
@@ -176,3 +179,38 @@ def test_a_result_in_memory_is_saved_as_a_run_writes_it(three, name, tmp_path):
     with pytest.raises(smapdask.InputError, match="exists"):
         result.save(tmp_path / name)
     assert saved.save(tmp_path / name, overwrite=True).fractions == result.fractions
+
+
+def test_a_phase_that_the_scan_lacks_is_empty(tmp_path):
+    image = easy_scan(greys=(170,))[0]
+    found = smapdask.segment(
+        image, names="pore,crack,metal", probabilities=True, output=tmp_path / "a"
+    )
+    assert (
+        found.fractions == found.probabilities.mean(axis=(1, 2, 3)).compute().tolist() == [0, 0, 1]
+    )
+    assert "shows only 1 class" in found.warnings[0]
+    again = smapdask.segment(image, model=tmp_path / "a/model.json", names="void,void,metal")
+    assert (again.names, again.fractions) == (("void", "metal"), [0, 1])
+    assert smapdask.segment(easy_scan()[0], 3).fractions[2] == 0
+
+
+def test_marks_that_the_greys_contradict_get_a_warning():
+    image, truth = easy_scan()
+    marks = np.zeros_like(truth)
+    marks[12, ::4], marks[12, 2::4] = 1, 2
+    assert any("of the marks" in line for line in smapdask.segment(image, scribbles=marks).warnings)
+
+
+def test_a_phase_that_the_sample_missed_is_found_by_the_labelling_pass(tmp_path):
+    image = np.tile(easy_scan((64, 64, 64), greys=(40, 110), noise=10)[0], (3, 3, 3))
+    seen = np.zeros(image.shape, bool)
+    for box in draw_sample(Runner(), Scan(smapdask.open_volume(image)), 0).boxes:
+        seen[box.slices()] = True
+    z, y, x = np.argwhere(~seen[::32, ::32, ::32])[70] * 32 + 6
+    spot = np.s_[z : z + 20, y : y + 20, x : x + 20]
+    image[spot] = np.random.default_rng(0).normal(215, 10, (20, 20, 20)).clip(0, 255)
+    found = smapdask.segment(image, output=tmp_path / "out.zarr")
+    assert (found.classes, found.findings["second_look"]) == (3, True)
+    assert found.counts[3] == pytest.approx(20**3, rel=0.02)
+    assert main(["verify", str(tmp_path / "out.zarr")]) == 0

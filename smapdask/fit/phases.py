@@ -16,6 +16,7 @@ from smapdask.scanner.imaging import class_sizes
 from smapdask.scanner.scan import Scan
 
 SPILT_SHARE = 0.05  # of a mark's voxels; a brush strays over an edge by about this much
+LEAST_AGREEMENT = 0.7  # noise and stray strokes leave more than this
 LEAST_UNMARKED_SHARE = 0.01  # of the scan; a rarer class without marks hardly moves a fraction
 
 
@@ -79,6 +80,15 @@ def unmarked_classes(model: Model, votes: Votes, shares: np.ndarray) -> list[str
             (votes.shares.max(axis=1) < np.minimum(SPILT_SHARE, shares / 5))
             & (shares > LEAST_UNMARKED_SHARE)
         )
+    ]
+
+
+def contradicted_marks(model: Model, votes: Votes) -> list[str]:
+    return [
+        f"Only {share:.0%} of the marks of class {label} lie on greys that get that label, so the "
+        "greys may not tell it from the others. Check the marks, and keep them off the edges."
+        for label, share in enumerate(votes.agreement(model), start=1)
+        if share < LEAST_AGREEMENT
     ]
 
 

@@ -137,8 +137,11 @@ class _Marking:
             return self._guided()
         if (agreement := votes.agreement(joined).min()) < 1 - 2 * phases.SPILT_SHARE:
             guided = self._guided()
-            if self._votes(guided).agreement(guided.model).min() > agreement + phases.SPILT_SHARE:
+            if self.votes.agreement(guided.model).min() > agreement + phases.SPILT_SHARE:
                 return guided
+        # The doubts that ask for a count or for marks have their answer.
+        doubts = unguided.notes.warnings
+        doubts[:] = [line for line in doubts if not ("--classes" in line or "--scribbles" in line)]
         return self._joined(unguided, joined, votes)
 
     def with_saved(self) -> Learned:
@@ -156,9 +159,10 @@ class _Marking:
         return self._joined(learned, joined, votes)
 
     def _guided(self) -> Learned:
-        return self.learn(
-            self.scan, replace(self.options, classes=len(self.values), whole_chain=False)
-        )
+        options = replace(self.options, classes=len(self.values), whole_chain=False)
+        self.votes = self._votes(guided := self.learn(self.scan, options))
+        guided.notes.warnings += phases.contradicted_marks(guided.model, self.votes)
+        return guided
 
     def _votes(self, learned: Learned) -> phases.Votes:
         scan = learned.applied_to(self.scan)
@@ -167,4 +171,5 @@ class _Marking:
     def _joined(self, learned: Learned, joined: Model, votes: phases.Votes) -> Learned:
         shares = phases.class_shares(joined, learned.sample)
         learned.notes.warnings += phases.unmarked_classes(joined, votes, shares)
+        learned.notes.warnings += phases.contradicted_marks(joined, votes)
         return learned._replace(model=joined)

@@ -1,6 +1,6 @@
 """The steps of a job: read the scan, fit a model, label with it, and conclude."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 from smapdask.config.options import Options
 from smapdask.fit.learn import Learned, learn
 from smapdask.fit.peaks import Move
-from smapdask.geometry import Triple
+from smapdask.geometry import Box, Triple
 from smapdask.job.conclusion import conclude
 from smapdask.job.ingest import ingest
 from smapdask.job.plan import check_classes
@@ -60,12 +60,12 @@ class Request:
         return [path for read in self.scan.reads() for path in read.volume.sources]
 
 
-def fit_model(runner: Runner, request: Request) -> Steered:
+def fit_model(runner: Runner, request: Request, more_tiles: Sequence[Box] = ()) -> Steered:
     def learn_from(scan: Scan, options: Options) -> Learned:
         if saved := request.saved:
             options = replace(options, classes=saved.classes, whole_chain=False)
         check_count = partial(check_classes, scan, options)
-        return learn(runner, scan, options, request.mask_keyword, saved, check_count)
+        return learn(runner, scan, options, request.mask_keyword, saved, check_count, more_tiles)
 
     steered = steer(
         runner,
@@ -95,8 +95,10 @@ def result_of(
     described = model.by_phase(statistics.counts[1:])
     joining = model.phase_table == np.c_[: model.phase_count + 1]
     statistics = replace(statistics, histograms=joining.astype(int) @ statistics.histograms)
+    if notes.leeway is not None and len(notes.leeway) == model.classes == model.phase_count:
+        notes = replace(notes, leeway=joining[1:, 1:] @ notes.leeway)  # marks may renumber classes
     result = conclude(scan, outputs, described, statistics, notes, request.recipe)
-    exhibits = replace(result.exhibits, model=described, rivals=getattr(notes, "rivals", []))
+    exhibits = replace(result.exhibits, model=described, rivals=notes.rivals)
     return replace(result, model=steered.kept(model, request.options), exhibits=exhibits)
 
 
@@ -113,34 +115,69 @@ class Job:
         request = replace(self.request, scan=Scan(ingest(runner, given.image), mask, scribbles))
         pairs = zip(request.scan.reads(), given.reads(), strict=True)
         self.copies = [new.volume for new, old in pairs if new.volume is not old.volume]
-        steered = runner.checkpoint.remembered(partial(fit_model, runner, request))
-        self.scan, self.notes = steered.applied_to(request.scan), steered.learned.notes
-        self.expectation, self.keep_order = steered.learned.expectation, steered.keeps_order
+        self.request, self.may_look_again = request, not (request.saved or self.options.paper)
+        self.steered = runner.checkpoint.remembered(partial(fit_model, runner, request))
         label = self._label_by_smap if self.options.method == "smap" else self._label_by_sampling
-        outputs, model, statistics = label(steered.learned.model, refit=request.saved is None)
-        result = result_of(request, steered, outputs, model, statistics)
+        while not (labelled := label(self.steered)):
+            runner.progress.note("The scan holds a phase that the sample missed: labelling again.")
+        outputs, model, statistics = labelled
+        result = result_of(request, self.steered, outputs, model, statistics)
         if not with_rare_planes:
             return result
-        rare = rare_pictures(self.scan, model, outputs[0], result.profiles)
+        scan = self.steered.applied_to(request.scan)
+        rare = rare_pictures(scan, model, outputs[0], result.profiles)
         return replace(result, exhibits=replace(result.exhibits, rare=rare))
 
-    def _label_by_smap(self, model: Model, refit: bool) -> Labelled:
-        runner, scan = self.runner, self.scan
-        block = finest_grid(runner, scan, model, self.options.probabilities).block
-        outputs = self.create_outputs(model.phase_count, block)
-        passes = MOST_PASSES if refit else 1
-        refined = refine(runner, scan, model, outputs, passes, self.keep_order, self.expectation)
-        if refit and not refined.converged:
-            self.notes.warnings.append(f"The class means had not converged after {passes} passes.")
-        self.notes.changes = refined.changes
-        return outputs, refined.model, refined.statistics
+    def _finds_more(self, statistics: ClassStatistics) -> bool:
+        """Once, fit again with the places that fit no class. Whether that gave another class."""
+        runner, (model, sample) = self.runner, self.steered.model_and_sample
+        boxes = statistics.strangers.boxes(self.request.scan.image.shape)
+        may_look, self.may_look_again = self.may_look_again, False
+        if not (may_look and boxes and len(sample.boxes) > 1) or (
+            model.classes == self.options.classes and not self.steered.marks
+        ):
+            return False
+        again = runner.checkpoint.remembered(partial(fit_model, runner, self.request, boxes))
+        if again.learned.model.classes <= model.classes:
+            return False
+        self.steered, again.learned.notes.findings["second_look"] = again, True
+        return True
 
-    def _label_by_sampling(self, model: Model, refit: bool) -> Labelled:
-        options = self.options
-        jumps = refit and options.jumps_on_whole_volume and not self.keep_order
+    def _label_by_smap(self, steered: Steered) -> Labelled | None:
+        """None if the labels showed a better model, which is then `self.steered`."""
+        runner, scan, learned = self.runner, steered.applied_to(self.request.scan), steered.learned
+        block = finest_grid(runner, scan, learned.model, self.options.probabilities).block
+        outputs = self.create_outputs(learned.model.phase_count, block)
+        passes, order = 1 if steered.saved else MOST_PASSES, steered.keeps_order
+        refined = refine(
+            runner,
+            scan,
+            learned.model,
+            outputs,
+            passes,
+            order,
+            learned.expectation,
+            self._finds_more,
+        )
+        if not (steered.saved or refined.converged):
+            learned.notes.warnings.append(
+                f"The class means had not converged after {passes} passes, so the sample may not "
+                "be typical of the scan. Check that another --seed gives the same fractions."
+            )
+        learned.notes.changes = refined.changes
+        return (outputs, refined.model, refined.statistics) if steered is self.steered else None
+
+    def _label_by_sampling(self, steered: Steered) -> Labelled | None:
+        options, scan, model = (
+            self.options,
+            steered.applied_to(self.request.scan),
+            steered.learned.model,
+        )
+        refit, order = not steered.saved, steered.keeps_order
+        jumps = refit and options.jumps_on_whole_volume and not order
         begin = chain_with_jumps if jumps else chain_from_model
-        chain = begin(self.runner, self.scan, model, options.paper, options.seed)
+        chain = begin(self.runner, scan, model, options.paper, options.seed)
         outputs = self.create_outputs(chain.count if jumps else model.phase_count, chain.grid.block)
-        labelled = label_by_marginals(chain, self.scan, model, outputs, refit, self.keep_order)
-        self.notes.traces.append(chain.trace)
-        return outputs, *labelled
+        model, statistics = label_by_marginals(chain, scan, model, outputs, refit, order)
+        steered.learned.notes.traces.append(chain.trace)
+        return None if not jumps and self._finds_more(statistics) else (outputs, model, statistics)

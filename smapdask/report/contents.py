@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from smapdask.fit.rivals import Rival
 from smapdask.geometry import Level
 from smapdask.measure.pictures import Picture
 from smapdask.model import Model
@@ -29,7 +30,7 @@ class Exhibits:
     uneven: Brightness | None
     model: Model | None = None
     rare: dict[int, Picture] = field(default_factory=dict)
-    rivals: list[Any] = field(default_factory=list)
+    rivals: list[Rival] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from smapdask.fit.rivals import Rival
 from smapdask.measure.pictures import Picture, View, grey_ranges
 from smapdask.report import figures, repeat, wording
 from smapdask.report.checks import checks
@@ -75,7 +76,7 @@ def _noise(contents: Contents) -> list[float]:
     ]
 
 
-def _rivals(contents: Contents, units: Units) -> list[tuple[Any, Panel]]:
+def _rivals(contents: Contents, units: Units) -> list[tuple[Rival, Panel]]:
     """Each count of classes that was compared, from the fewest."""
     rivals = sorted(contents.exhibits.rivals, key=lambda rival: rival.classes)
     pictures = [

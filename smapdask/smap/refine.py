@@ -1,6 +1,6 @@
 """Steps 5 and 6 of the 3D SMAP report: re-estimate and repeat until equation 25 holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -51,8 +51,9 @@ def refine(
     most_passes: int,
     keep_order: bool = False,
     expectation: Expectation | None = None,
+    is_outdated: Callable[[ClassStatistics], bool] = lambda _: False,
 ) -> Refined:
-    """Label the scan again and again.
+    """Label the scan again and again, unless a pass shows that the model `is_outdated`.
 
     With an `expectation` the mixtures are only shifted: a boundary stage has learned their shape.
     """
@@ -63,7 +64,7 @@ def refine(
         expected, errors = expectation or ([mixture.mean for mixture in model.mixtures], 0)
         shifts = np.nan_to_num(means - expected)
         changes.append(mean_change(model, np.maximum(np.abs(shifts) - STANDARD_ERRORS * errors, 0)))
-        if changes[-1] <= 1 or len(changes) == most_passes:
+        if is_outdated(statistics) or changes[-1] <= 1 or len(changes) == most_passes:
             return Refined(model, statistics, changes)
         if expectation:
             moves = zip(model.mixtures, shifts, strict=True)
