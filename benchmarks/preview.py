@@ -1,7 +1,7 @@
 """The time of a preview at two sizes: `python benchmarks/preview.py FOLDER`.
 
-The scans repeat one simulated block through hard links, so they take little disk, and their files
-are read from the system's cache.
+The scans repeat one simulated block, mostly through hard links, so they take little disk, and
+their files are read from the system's cache.
 """
 
 import os
@@ -20,19 +20,34 @@ import phantoms
 EDGE = 128
 
 
+def shifted(block, count):
+    """Copies that do not line up, or their rows would be taken for a scanner's stripes."""
+    shifts = np.random.default_rng(0).integers(0, EDGE, (count, 3))
+    return [np.roll(block, shift, (0, 1, 2)) for shift in shifts]
+
+
 def as_zarr(path, block, count):
-    array = zarr.create_array(path, shape=(EDGE * count,) * 3, chunks=block.shape, dtype="uint8")
-    array.blocks[0, 0, 0] = block
-    for z, y, x in list(np.ndindex((count,) * 3))[1:]:
-        (path / f"c/{z}/{y}").mkdir(parents=True, exist_ok=True)
-        os.link(path / "c/0/0/0", path / f"c/{z}/{y}/{x}")
+    array = zarr.create_array(
+        path, shape=(EDGE * count,) * 3, chunks=block.shape, dtype=block.dtype
+    )
+    places, copies = list(np.ndindex((count,) * 3)), shifted(block, 61)
+    for index, (z, y, x) in enumerate(places):
+        if index < len(copies):
+            array.blocks[z, y, x] = copies[index]
+        else:
+            (path / f"c/{z}/{y}").mkdir(parents=True, exist_ok=True)
+            os.link(
+                path / "c/{}/{}/{}".format(*places[index % len(copies)]), path / f"c/{z}/{y}/{x}"
+            )
 
 
 def as_slices(path, block, count, **how):
     path.mkdir()
+    copies = shifted(block, count * count)
     for z in range(EDGE * count):
         if z < EDGE:
-            tifffile.imwrite(path / f"{z}.tif", np.tile(block[z], (count, count)), **how)
+            rows = [[copy[z] for copy in copies[row::count]] for row in range(count)]
+            tifffile.imwrite(path / f"{z}.tif", np.block(rows), **how)
         else:
             os.link(path / f"{z % EDGE}.tif", path / f"{z}.tif")
 
@@ -42,7 +57,7 @@ def as_lzw_slices(path, block, count):
 
 
 if __name__ == "__main__":
-    folder, block = Path(sys.argv[1]), phantoms.make("blobs", (EDGE,) * 3)[0]
+    folder, block = Path(sys.argv[1]), (phantoms.make("rock", (EDGE,) * 3)[0] >> 8).astype(np.uint8)
     folder.mkdir()
     for write in (as_zarr, as_slices, as_lzw_slices):
         for count in (5, 16):

@@ -46,7 +46,7 @@ def test_every_time_point_gets_its_fractions_in_one_ome_zarr(moving, tmp_path, c
 
 
 @pytest.mark.parametrize(
-    ("is_version_1", "changes"), [(False, [(3, 1), (4, 1), (1, 200)]), (True, [(1, 1), (2, 1)])]
+    ("is_version_1", "changes"), [(False, [(3, 1), (4, 1), (1, 200)]), (True, [(2, 1), (3, 1)])]
 )
 def test_a_saved_model_follows_only_greys_that_have_moved(moving, is_version_1, changes):
     images, fractions, model = moving

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import smapdask
 from smapdask.cli.main import main
 from smapdask.config.read_options import ReadOptions
+from smapdask.fit.phases import padded
 from smapdask.fit.sample import draw_sample
 from smapdask.io.marks.points import write_points
 from smapdask.io.scan_files import open_scan
@@ -181,18 +182,16 @@ def test_a_result_in_memory_is_saved_as_a_run_writes_it(three, name, tmp_path):
     assert saved.save(tmp_path / name, overwrite=True).fractions == result.fractions
 
 
-def test_a_phase_that_the_scan_lacks_is_empty(tmp_path):
-    image = easy_scan(greys=(170,))[0]
-    found = smapdask.segment(
-        image, names="pore,crack,metal", probabilities=True, output=tmp_path / "a"
-    )
-    assert (
-        found.fractions == found.probabilities.mean(axis=(1, 2, 3)).compute().tolist() == [0, 0, 1]
-    )
-    assert "shows only 1 class" in found.warnings[0]
-    again = smapdask.segment(image, model=tmp_path / "a/model.json", names="void,void,metal")
-    assert (again.names, again.fractions) == (("void", "metal"), [0, 1])
-    assert smapdask.segment(easy_scan()[0], 3).fractions[2] == 0
+def test_a_phase_that_the_scan_lacks_is_empty(three, tmp_path):
+    image, _, apart = three
+    found = smapdask.segment(image, names="a,b,c,d", probabilities=True, output=tmp_path / "out")
+    assert (found.fractions, found.names[3]) == ([*apart.fractions, 0], "d")
+    assert found.probabilities[3].max().compute() == 0
+    assert "shows only 3 classes" in found.warnings[0]
+    again = smapdask.segment(image, model=tmp_path / "out/model.json", names="a,a,a,d")
+    assert (again.names, again.fractions) == (("a", "d"), [1, 0])
+    lone = padded(smapdask.fit(image, 1), 2)
+    assert smapdask.segment(image, model=lone, names="pore,metal").fractions == [0, 1]
 
 
 def test_marks_that_the_greys_contradict_get_a_warning():

@@ -76,37 +76,32 @@ def follow(model: Model, sample: EncodedSample, seed: int, earlier: Move | None 
 
     `earlier` is the move at the time point before, which this one is likely to resemble.
     """
-    if model.landmarks:
-        landmarks, least = model.landmarks.greys, UNMOVED
-    elif model.boundary:
-        landmarks, least = _expected_greys(model), UNMOVED_WITHOUT_LANDMARKS
-    else:
+    if not (model.landmarks or model.boundary):
         return Followed(model)
     here, contrast = replace(model, grey_scales=sample.scales), model.contrast
     seen = first = _look(sample, here)
+    greys, even = _expected_greys(model), np.ones(model.classes)
+    own = model.landmarks or Landmarks(greys, greys[:, None], even, roughness(sample))
+    least = UNMOVED if model.landmarks else UNMOVED_WITHOUT_LANDMARKS
     least = max(least, STANDARD_ERRORS * float(np.linalg.norm(seen.error / contrast)))
-    distance = seen.length(seen.greys - landmarks)
+    distance = seen.length(seen.greys - own.greys)
     # Most voxels, in classes near their places, are no chance. Any others are then a new phase.
-    kept = np.minimum(seen.shares, model.landmarks.shares if model.landmarks else 1).sum()
-    is_near = distance < max(NEAR, least) and kept > 0.5
+    is_near = distance < max(NEAR, least) and np.minimum(seen.shares, own.shares).sum() > 0.5
     if distance > least or not is_near:
-        # Without peaks to match, a class that has moved far may be taken for its neighbour.
-        move, is_ambiguous = Move(contrast / contrast, 0 * contrast), not model.landmarks
-        if model.landmarks and not is_near:
-            move, is_ambiguous = match_peaks(model.landmarks, contrast, sample, earlier)
+        unmoved = Move(np.ones_like(contrast), np.zeros_like(contrast)), False
+        move, is_ambiguous = unmoved if is_near else match_peaks(own, contrast, sample, earlier)
         for _ in range(MOST_ROUNDS):
             seen = _look(sample, _moved(model, move, sample.scales))
-            before, move = move, _regressed(landmarks, seen, move)
-            if seen.length(move(landmarks) - before(landmarks)) < UNMOVED / 10:
+            before, move = move, _regressed(own.greys, seen, move)
+            if seen.length(move(own.greys) - before(own.greys)) < UNMOVED / 10:
                 break
-        if first.length(move(landmarks) - landmarks, seen.weights) > least:
+        if first.length(move(own.greys) - own.greys, seen.weights) > least:
             moved = _as_scanned(_moved(model, move, sample.scales), sample, seen, seed, True)
-            return Followed(moved, move, is_ambiguous)
-    own = model.landmarks
-    has_changed = bool(own and np.abs(first.shares - own.shares).max() > CHANGED_SHARE)
-    return Followed(
-        replace(_as_scanned(here, sample, first, seed, has_changed), grey_scales=model.grey_scales)
-    )
+            # Without its own peaks, a model may take a broad phase for its neighbour.
+            return Followed(moved, move, is_ambiguous or not model.landmarks)
+    has_changed = bool(model.landmarks and np.abs(first.shares - own.shares).max() > CHANGED_SHARE)
+    here = _as_scanned(here, sample, first, seed, has_changed)
+    return Followed(replace(here, grey_scales=model.grey_scales))
 
 
 def _moved(model: Model, move: Move, scales: tuple[GreyScale, ...]) -> Model:
