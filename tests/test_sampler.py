@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from ome_zarr_models.v05.image import Image
 
 import smapdask
+from smapdask.cluster.crew import enlisted
 from smapdask.fit.grey_scale import fit_grey_scale
 from smapdask.geometry import Box
 from smapdask.kernels import gibbs
@@ -24,6 +25,7 @@ from smapdask.rjmcmc.default_moves import DefaultMoves, _allocate
 from smapdask.rjmcmc.paper_moves import PaperMoves
 from smapdask.rjmcmc.passes import Placement
 from smapdask.runtime.checkpoint import Checkpoint
+from smapdask.runtime.progress import Progress
 from smapdask.runtime.runner import Runner
 from smapdask.runtime.scratch import Scratch
 from smapdask.volume import Volume
@@ -112,9 +114,9 @@ def short_chain(runner, moves):
 def test_the_same_chain_for_any_chunks_and_on_a_cluster(moves, cluster, tmp_path):
     expected = short_chain(Runner(), moves)
     assert short_chain(Runner(2, 18), moves) == expected
-    with Client(cluster) as client:
+    with Client(cluster) as client, enlisted(client, [], [tmp_path], Progress()) as crew:
         assert (
-            short_chain(Runner(2, 22, client, Scratch(tmp_path, Checkpoint().next_name)), moves)
+            short_chain(Runner(2, 22, crew, Scratch(tmp_path, Checkpoint().next_name)), moves)
             == expected
         )
 

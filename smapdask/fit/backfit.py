@@ -34,7 +34,9 @@ def supported_term(
     flaw: str, cells: Cells, sums: np.ndarray, plateaus: Plateaus, c: int
 ) -> Term | None:
     """For channel `c`, if held-out voxels show it, and it is large enough to matter."""
-    table, explained = fit_table(sums, FLAWS[flaw].estimators(cells))
+    table, explained = fit_table(
+        sums, FLAWS[flaw].ways(cells, plateaus.is_firm), plateaus.noises[c]
+    )
     is_shown = explained * sums[..., 0].sum() > LEAST_EVIDENCE * plateaus.noises[c] ** 2
     least = max(LEAST_SIZE * least_contrast(plateaus)[c], LEAST_SPREADS * plateaus.spreads[c])
     size = float(np.sqrt(explained))
@@ -93,8 +95,11 @@ class Backfit:
             tile.values[...] *= 1 + fields_of(terms, tile.box)[1]
         slopes = cache(partial(Slopes, self.sample, c, self.brightness.pivots[c]))
         for flaw in flaws:
-            own = [term for term in terms if term.flaw == flaw]
-            terms = [term for term in terms if term.flaw != flaw]
+            # A start from `steps_of` has no profile. Only firm classes can measure it better.
+            own = [
+                term for term in terms if term.flaw == flaw and (term.profile or plateaus.is_firm)
+            ]
+            terms = [term for term in terms if all(term is not each for each in own)]
             _shift(tiles, own, 1)
             tried = (
                 FLAWS[flaw].cells(self.whole, tiles[0]) if seeks else [term.cells for term in own]

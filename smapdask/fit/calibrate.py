@@ -32,6 +32,7 @@ SWEEPS_BEFORE_BOUNDARY = 1  # its first step does all that a second sweep would
 # Early rounds only improve the labels and the scanner; the last one's steps are kept.
 EARLY_ROUNDS = (*[Effort((1, 1), 10_000)] * 2, Effort((1, 1, 3), 12_000), Effort((1, 1, 3), 16_000))
 LAST_ROUND = Effort((1, 1, 3, 3), 36_000)
+SHELL_ROUNDS = 2  # with more, the outer classes grow at the cost of real thin layers
 STIFFNESSES = (1.0, 1.4)
 
 
@@ -59,7 +60,9 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
         labels, model = _first_labels(sample, start, refit=True)
     else:
         labels, model = start.labels, _first_labels(sample, start, refit=False)[1]
-    calibration = SelfCalibration(runner.on_threads(), sample, model, labels, options.seed)
+    calibration = SelfCalibration(
+        runner.on_threads(), sample, model, labels, start.kept_apart, options.seed
+    )
     calibration.remove_shells()
     calibration.refit_mixtures(start.components)
     smap, model = partial(smap_labels, level), calibration.model
@@ -70,7 +73,7 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
         calibration.round(smap, effort, variants[index] if index < len(variants) else ())
         if calibration.is_settled:
             break
-        if index == 0:
+        if index < SHELL_ROUNDS:
             calibration.remove_shells()
     if options.method == "rjmcmc":
         couplings = [replace(calibration.model, stiffness=each) for each in STIFFNESSES]

@@ -65,6 +65,8 @@ def choose(
                 break
             search.grow_from_winner()
             best = search.winner()
+    search.try_one_more()
+    best = search.winner()
     if classes and classes != best.count:
         search.grow_to(classes)
         best = search.best_of(classes)

@@ -8,9 +8,11 @@ from smapdask.fit.choice import Choice
 from smapdask.fit.cuts import Histogram
 from smapdask.fit.judge import Candidate
 from smapdask.fit.search import LENIENT, STRICT
+from smapdask.kernels.lattice import Lattice
 from smapdask.scanner.imaging import class_sizes
 
 CLOSE_SCORE = 0.05  # of the winner's
+CLOSE_CALL_SHARE = 0.02  # of the voxels; a rarer class leaves the other fractions as they are
 CLEAR_SEPARATION = 4.5  # from here on, calibration puts the edges in one place from any start
 NO_VALLEY = 3.0  # a flat histogram has 2.9
 # A further class that is no phase counts if it adds this much score, and takes this many voxels.
@@ -49,8 +51,14 @@ def _too_many_asked_for(choice: Choice, given: int | None) -> str | None:
 
 
 def _close_runner_up(choice: Choice, given: int | None) -> str | None:
-    counts = {choice.search.winner(standard).count for standard in (LENIENT, STRICT)}
-    if given or not (others := sorted(counts - {choice.best.count})):
+    best, sizes = choice.best, choice.search.regions.sizes
+    rivals = (choice.search.winner(standard) for standard in (LENIENT, STRICT))
+    others = sorted({
+        rival.count
+        for rival in rivals
+        if max(_new_share(best, rival, sizes), _new_share(rival, best, sizes)) > CLOSE_CALL_SHARE
+    } - {best.count})  # fmt: skip
+    if given or not others:
         return None
     return (
         f"The number of phases is a close call between {choice.best.count} and "
@@ -91,12 +99,16 @@ def _new_share(best: Candidate, rival: Candidate, sizes: np.ndarray) -> float:
 
 
 def _threshold_does_better(choice: Choice, labels: np.ndarray) -> str | None:
-    """Thresholds spend no class on a rare phase, so only the common ones are compared."""
+    """Away from edges. Thresholds spend no class on a rare phase, so those are left out too."""
     greys, sizes = choice.sample_greys, class_sizes(labels, choice.best.count)
     is_common = np.append(False, sizes > COMMON_SHARE * sizes.sum())
     if len(greys.values) > 1 or choice.best.by_spread or is_common.sum() < 2:
         return None
-    sites = np.flatnonzero(is_common.take(labels))
+    inside = is_common.take(labels)
+    for neighbour in Lattice.of(labels).neighbours():
+        inside &= (neighbour == labels) | (neighbour == 0)
+    if not (sites := np.flatnonzero(inside)).size:
+        return None
     sites = sites[:: len(sites) // 100_000 | 1]
     values = greys.smoothed(greys.values[0], 2.0**choice.search.halvings).take(sites)
     cuts = Histogram(values, np.ones(len(values))).otsu(int(is_common.sum()))

@@ -9,10 +9,12 @@ from smapdask.fit import chains
 from smapdask.fit.choice import Choice
 from smapdask.fit.sample import EncodedSample
 from smapdask.model import Mixture, Model, Theta, by_rising_mean, decoded
+from smapdask.scanner.imaging import class_sizes
 from smapdask.smap.mixtures import MOST_SAMPLES, fit_mixture
 
 SWEEPS = 2
 MILD_THETA = Theta(3.0, 0.3, 1.0)
+RARE_SHARE = 0.1
 MOST_VOXELS = 100_000  # of a class, for its first Gaussian
 
 
@@ -31,6 +33,19 @@ class Start(NamedTuple):
     is_exact: bool = False
     labels: np.ndarray | None = None
     components: tuple[Mixture | None, ...] = ()
+
+    def kept_apart(self, means: np.ndarray) -> np.ndarray:
+        """`means` (class, channel), with no rare class nearer to the others than it began.
+
+        Blur only lessens a rare class's contrast. Left free, it slides into the peak beside it.
+        """
+        if self.labels is None:
+            return means
+        first = np.array([mixture.mean for mixture in self.model.mixtures])
+        shares = class_sizes(self.labels, len(first)) / np.count_nonzero(self.labels)
+        is_outermost = (first == first.min(axis=0)) | (first == first.max(axis=0))
+        slides = (means - first) * (first - shares @ first) < 0
+        return np.where(slides & is_outermost & (shares < RARE_SHARE)[:, None], first, means)
 
 
 def start_thetas(scales: int, paper: bool) -> tuple[Theta, ...]:

@@ -11,13 +11,15 @@ from smapdask.fit.search import Search, search_classes
 from smapdask.kernels.blur import blurred
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.brightness import Brightness
-from smapdask.scanner.flaws import DRIFT, FLAWS
+from smapdask.scanner.flaws import DRIFT, FLAWS, SHADING
 from smapdask.scanner.residuals import Plateaus
 from smapdask.scanner.scan import Scan
 
-MOST_ROUNDS = 4
+MOST_ROUNDS = 3
 COMMON_SHARE = 0.1
 FIRM_SEPARATION = 4.5  # with less, labels follow any correction, and so confirm it
+NO_VALLEY = 3.7
+CLEARER = 1.07
 SQUARE = [np.ones(1), np.ones(5), np.ones(5)]
 
 
@@ -42,15 +44,20 @@ class JointSearch:
 
     def run(self) -> Search:
         """The search for classes on the corrected sample."""
-        search = self._search()
+        first, start = self._search(), self.fit.brightness
+        search = self._detrended(first)
         for _ in range(MOST_ROUNDS):
             count, before, was_firm = search.winner().count, self.fit.codes, _is_firm(search)
-            plateaus = self._fit_flaws(search)
+            plateaus = self._fit_flaws(search, self._plateaus(search))
             if not self.fit.has_moved(before, plateaus):
                 break
             search = self._search()
             if was_firm and search.winner().count == count:
                 break
+        # Labels that are not firm confirm any correction. One that leaves them so is not believed.
+        if not _is_firm(search) and search.winner().firmness < CLEARER * first.winner().firmness:
+            self.fit.take(start)
+            search, plateaus = first, self._plateaus(first)
         if not self.is_whole:
             found = with_fine_flaws(self.runner, self.scan, self.fit.brightness, plateaus)
             if found is not self.fit.brightness:
@@ -61,21 +68,30 @@ class JointSearch:
     def _search(self) -> Search:
         return search_classes(self.runner.on_threads(), Greys.of(self.fit.codes, self.sample.level))
 
-    def _plateaus(self, search: Search) -> Plateaus:
-        """Classes that merge may hide a third, which the flaws must not be left to explain."""
-        labels = search.full_labels(search.winner()) if _is_firm(search) else search.with_one_more()
-        guess, codes = np.tile(self.plain.pivots, (labels.max(), 1)), self.fit.codes
-        return Plateaus(guess, guess[0], guess[0], 2.0**search.halvings).refitted(
-            codes, codes, labels
-        )
+    def _detrended(self, search: Search) -> Search:
+        """Classes without a valley may only be bands of one. So try the shading of one class."""
+        if search.firmest(NO_VALLEY).count > 1 or search.winner().count == 1:
+            return search
+        start, before = self.fit.brightness, self.fit.codes
+        plateaus = self.fit.run(self._plateaus(search, self.sample.valid.view(np.uint8)), [SHADING])
+        if self.fit.has_moved(before, plateaus):
+            if (found := self._search()).firmest(NO_VALLEY).count > 1:
+                return found
+            self.fit.take(start)
+        return search
 
-    def _fit_flaws(self, search: Search) -> Plateaus:
-        plateaus, labels = self._plateaus(search), search.full_labels(search.winner())
-        flaws = [
-            name
-            for name, flaw in FLAWS.items()
-            if (self.is_whole or not flaw.is_fine) and (_is_firm(search) or not flaw.is_pliant)
-        ]
+    def _plateaus(self, search: Search, labels: np.ndarray | None = None) -> Plateaus:
+        """By default of firm classes, even if too few: too many would hide a flaw among them."""
+        if labels is None:
+            firm = search.firmest(FIRM_SEPARATION)
+            labels = search.full_labels(firm if firm.count > 1 else search.winner())
+        guess, codes = np.tile(self.plain.pivots, (labels.max(), 1)), self.fit.codes
+        first = Plateaus(guess, guess[0], guess[0], 2.0**search.halvings, _is_firm(search))
+        return first.refitted(codes, codes, labels)
+
+    def _fit_flaws(self, search: Search, plateaus: Plateaus) -> Plateaus:
+        flaws = [name for name, flaw in FLAWS.items() if self.is_whole or not flaw.is_fine]
+        labels = search.full_labels(search.winner())
         if not self.slice_means:
             found = self.fit.run(plateaus, flaws)
             drifts = any(term.flaw == DRIFT for own in self.fit.brightness.terms for term in own)
@@ -103,4 +119,4 @@ class JointSearch:
 
 
 def _is_firm(search: Search) -> bool:
-    return search.winner().separation >= FIRM_SEPARATION
+    return search.winner().firmness >= FIRM_SEPARATION

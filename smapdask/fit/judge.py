@@ -13,8 +13,12 @@ from smapdask.fit.regions import Regions
 CLASS_COST, CLASS_SHARE = 1e-4, 0.004
 # In a very smooth image the noise's model predicts everything, and labels save next to nothing.
 # So a clear gap in grey counts too: this share of the nats that it saves in the histogram.
-GAP_WEIGHT, WIDEST_GAP = 0.05, 3.0
-LEAST_SEPARATION = 1.7  # no cut through the middle of a histogram has less
+GAP_WEIGHT, CLEAR_GAPS = 0.05, (5.5, 12)
+# A border that is a little short of the standard is allowed, but its candidate counts for less.
+FAINT_SEPARATION, FAINT_SHARE = 0.8, 0.65
+# Two classes need no valley if both are common: 0.3 nats a voxel is 9% against 91%.
+LEAST_WEIGHT, LEAST_SEPARATION = 0.3, 1.7
+COMMON_WEIGHT = 0.1  # 2% against 98%
 LEAST_STEP = 1.1  # an edge's steepness over that of a class between two others
 # Fringes measured 12 and 33, and phases at most 2.6.
 MOST_RIM_RATIO = 5.0
@@ -27,8 +31,8 @@ class Standard(NamedTuple):
     Attributes:
         label_weight: What a nat of labels counts against a nat of image. On simulated scans true
             classes saved over 0.3 nats for each, and false ones mostly under 0.15.
-        separation: The least for all borders but the main one. True classes had over 3.9, and
-            cuts through one phase under 3.5.
+        separation: What each border needs. True classes mostly had over 3.9, and cuts through one
+            phase under 3.5.
     """
 
     label_weight: float = 0.27
@@ -70,6 +74,13 @@ class Candidate:
         return min((border.separation for border in self.borders), default=np.inf)
 
     @property
+    def firmness(self) -> float:
+        """The least separation between common classes, or else of the main border."""
+        most = max((border.weight for border in self.borders), default=0)
+        common = (b.separation for b in self.borders if b.weight >= min(COMMON_WEIGHT, most))
+        return min(common, default=np.inf)
+
+    @property
     def by_spread(self) -> bool:
         return any(border.by_spread for border in self.borders)
 
@@ -77,21 +88,29 @@ class Candidate:
         """Nats a voxel saved in all; one class scores 0."""
         net, more = self.saving - standard.label_weight * self.label_cost, self.count - 1
         for border in self.borders:
-            gap = min(max(border.separation / USUAL.separation, 1), WIDEST_GAP)
+            gap = np.clip(border.separation, *CLEAR_GAPS) / CLEAR_GAPS[0]
             net += GAP_WEIGHT * border.weight * np.log(gap)
         return net - more * (CLASS_SHARE * abs(net) + CLASS_COST)
 
     def holds_phases(self, standard: Standard = USUAL) -> bool:
         return are_apart(self.borders, standard) and not (self.splits_noise or self.spent_on_edges)
 
+    def merit(self, standard: Standard = USUAL) -> float:
+        is_faint = self.count > 2 and self.separation < standard.separation
+        return self.score(standard) * (FAINT_SHARE if is_faint else 1)
+
 
 def are_apart(found: list[Border], standard: Standard) -> bool:
-    """The main border needs no valley: something must explain an image that is not noise."""
-    ranked = sorted(found, key=lambda border: -border.weight)
+    if divides_in_two(found):
+        return found[0].separation >= LEAST_SEPARATION
     return all(
-        border.separation >= (standard.separation if rank or border.by_spread else LEAST_SEPARATION)
-        for rank, border in enumerate(ranked)
+        border.separation >= standard.separation * (1 if border.by_spread else FAINT_SEPARATION)
+        for border in found
     )
+
+
+def divides_in_two(found: list[Border]) -> bool:
+    return len(found) == 1 and found[0].weight > LEAST_WEIGHT and not found[0].by_spread
 
 
 class Judge:

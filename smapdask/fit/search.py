@@ -7,7 +7,7 @@ import numpy as np
 from smapdask.fit.cuts import Histogram
 from smapdask.fit.distinctness import borders, halfway
 from smapdask.fit.greys import Greys
-from smapdask.fit.judge import USUAL, Candidate, Judge, Standard, are_apart
+from smapdask.fit.judge import USUAL, Candidate, Judge, Standard, are_apart, divides_in_two
 from smapdask.fit.regions import Regions
 from smapdask.runtime.runner import Runner
 
@@ -16,11 +16,9 @@ POWERS = (1, 0.3)  # of the histogram: Otsu's own cuts, and ones that heed rare 
 LENIENT, STRICT = Standard(0.22, 3.4), Standard(0.33, 4.0)
 # A count that is given is evidence too. Its labels cost less, and its classes need not be phases.
 GIVEN, DOUBTFUL_SHARE = Standard(0.2, USUAL.separation), 0.2
-FIRM_SEPARATION = (
-    5.0  # with less at the main border, the sample is tried at half its resolution too
-)
-LEAST_MAIN_WEIGHT = 0.3  # nats a voxel, as between 9% and 91%
+FIRM_SEPARATION = 5.0  # with less, the sample is tried at half its resolution too
 CLEARER = 1.25
+FEWEST_VOXELS = 200  # fewer cannot speak against a count that is given
 FEWEST_BINNED_VOXELS = 8000
 
 Proposal = tuple[str, np.ndarray]
@@ -38,17 +36,21 @@ class Search:
     def winner(self, standard: Standard = USUAL) -> Candidate:
         phases = [each for each in self.candidates if each.holds_phases(standard)]
         # An image that is not noise has more than one class, however little they save.
-        has_structure = any(b.weight > LEAST_MAIN_WEIGHT for each in phases for b in each.borders)
-        return max(phases[has_structure:], key=lambda each: each.score(standard))
+        has_structure = any(divides_in_two(each.borders) for each in phases)
+        return max(phases[has_structure:], key=lambda each: each.merit(standard))
 
-    def with_one_more(self) -> np.ndarray:
-        """Labels of the sample by plain thresholds, for one class more than the winner has."""
-        classes = self._in_order(next(self._fresh(self.winner().count + 1))[1])
-        return self.at_full_resolution(self.regions.labels(classes, False))
+    def firmest(self, separation: float) -> Candidate:
+        """The best whose classes lie at least so far apart. It may have only one."""
+        firm = (c for c in self.candidates if c.holds_phases() and c.firmness >= separation)
+        return max(firm, key=Candidate.score)
 
     def best_of(self, count: int) -> Candidate:
         """The best with `count` classes; with fewer, if more would only split noise."""
         best = self.candidates[0]
+        if self.regions.sizes.sum() < FEWEST_VOXELS:
+            return max(
+                (each for each in self.candidates if each.count <= count), key=lambda c: c.count
+            )
         for size in range(2, count + 1):
             merits = {
                 each: (each.score(GIVEN) - best.score(GIVEN))
@@ -71,12 +73,16 @@ class Search:
             rivals = [each for each in self.candidates if each.count == count]
             best = max(
                 rivals,
-                key=lambda each: (are_apart(each.borders, USUAL), each.score()),
+                key=lambda each: (are_apart(each.borders, USUAL), each.merit()),
                 default=None,
             )
             self.front = best.classes if best else self._in_order(fresh[0][1])
             if best and best is self.winner():
                 self.enter(self._merges(best))
+
+    def try_one_more(self) -> None:
+        """The plain runner-up, which tells what the winner leaves unexplained."""
+        self.enter([next(self._fresh(self.winner().count + 1))], unscreened=True)
 
     def grow_from_winner(self) -> None:
         self.enter(self._merges(self.winner()))
@@ -162,13 +168,12 @@ def search_classes(runner: Runner, greys: Greys, finer: Search | None = None) ->
     search = Search(runner, greys, finer)
     search.grow()
     own = search.winner()
-    main = max(own.borders, key=lambda border: border.weight, default=None)
-    is_firm = main and main.separation >= FIRM_SEPARATION
+    is_firm = own.count > 1 and own.firmness >= FIRM_SEPARATION
     if is_firm or greys.valid.sum() < FEWEST_BINNED_VOXELS * np.prod(greys.level.factors):
         return search
     coarser = search_classes(runner, greys.binned(), search)
     found = coarser.winner()
-    is_clearer = found.separation >= max(
-        CLEARER * own.separation if own.borders else 0, STRICT.separation
+    is_clearer = found.firmness >= max(
+        CLEARER * own.firmness if own.borders else 0, STRICT.separation
     )
     return coarser if found.count >= max(own.count, 2) and is_clearer else search

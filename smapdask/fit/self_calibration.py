@@ -46,10 +46,12 @@ class SelfCalibration:
         sample: EncodedSample,
         model: Model,
         labels: np.ndarray,
+        kept_apart: Callable[[np.ndarray], np.ndarray],
         seed: int,
     ) -> None:
         self.sample, self.model, self.labels = sample, model, labels
         self.runner, self.starts = runner, dict[int, np.ndarray]()
+        self.kept_apart = kept_apart
         self.random = np.random.default_rng([seed, 2])
         low, step = decoding(self.model.grey_scales).T
         means = np.array([(mixture.mean - low) / step for mixture in model.mixtures])
@@ -107,7 +109,11 @@ class SelfCalibration:
         fitted, *recovered = self.runner.map(
             lambda scan: fit_scanner(*scan, self.scanner, 1), scans
         )
-        self.scanner = fitted.unbiased(self.scanner, *recovered) if recovered else fitted
+        scanner = fitted.unbiased(self.scanner, *recovered) if recovered else fitted
+        low, step = decoding(scales).T
+        self.scanner = scanner._replace(
+            means=(self.kept_apart(low + step * scanner.means) - low) / step
+        )
         jobs: list[Callable[[], Any]] = [
             partial(clean_scan, truth, self.scanner),
             partial(real_noise, codes, truth, fitted),

@@ -12,8 +12,10 @@ from smapdask.geometry import UNSCALED, Level
 from smapdask.measure.interfaces import interface_areas, spanned_axes
 from smapdask.model import Model
 
-ONE_SIDED = 0.4  # of the wrong voxels, the share that may fail to cancel
-EDGE_SHIFT = 0.1  # blurs; as if the grey of an edge were off by 4% of the contrast
+ONE_SIDED = 0.5  # of the wrong voxels, the share that may fail to cancel
+EDGE_SHIFT = 0.08  # blurs; as if the grey of an edge were off by 3% of the contrast
+FINEST = 0.8  # voxels; a feature of about this radius is as likely lost as kept
+FALSE_SHELL = 0.4  # blurs; of a middle grey, where a darker and a brighter class meet
 MARGIN = 2  # for the terms that estimate an error rather than bound it
 
 
@@ -45,27 +47,37 @@ def fraction_intervals(
         shifts = np.sqrt(
             (ONE_SIDED * boundary.simulated_error / (densities.sum() / 2)) ** 2
             + (EDGE_SHIFT * blur) ** 2
-            + (blur**2 * _curvatures(densities, fractions)) ** 2
+            + (FINEST * _curvatures(densities, fractions)) ** 2
             + (MARGIN * sliding) ** 2 * (1 + 2 * np.pi * blur**2)
         )
+        shells = FALSE_SHELL * blur * _skipping(densities, means)
     else:
         # Nothing has measured or undone the prior's pull, so all of the jitter may be one-sided.
-        shifts = jitter
+        shifts, shells = jitter, 0
     # In a small image the jitter has not averaged out.
     chance = MARGIN * np.sqrt((densities * jitter**2).sum(axis=1) / counts.sum())
     # What fits no class could belong to any.
     reach = np.hypot((densities * shifts).sum(axis=1), chance) + unfit * (model.classes > 1)
-    reach = np.hypot(reach, leeway)
+    reach = np.sqrt(reach**2 + shells**2 + leeway**2)
     return np.column_stack([fractions - reach, fractions + reach]).clip(0, 1)
 
 
 def _curvatures(densities: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     """For each pair, one over the radius of spheres like its finer phase, A / 3V.
 
-    Blur moves an edge inwards by its variance times this.
+    Blur and noise move an edge inwards in proportion to this.
     """
     own = densities.sum(axis=1) / np.maximum(3 * fractions, 1e-300)
     return np.maximum.outer(own, own)
+
+
+def _skipping(densities: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """For each class, the area of edges that pass through its grey, or from it through another."""
+    lies_between = ((means[:, None, None] - means[:, None]) * (means[:, None, None] - means)).sum(
+        3
+    ) < 0
+    through = (lies_between * densities).sum(axis=(1, 2)) / 2
+    return through + (lies_between.any(axis=0) * densities).sum(axis=1)
 
 
 def _separations(means: np.ndarray, spreads: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from smapdask.scanner.cells import Boxes, Cells
 from smapdask.scanner.tables import Estimator, Residuals, local
 
 WIDTHS = (32, 8, 2, 0)  # slices
+TREND = 3.0  # slices
 FEWEST_VOXELS = 200  # of a slice
 MOST_VOXELS = 4096
 LEAST_PERSISTENCE = 0.5  # the correlation of two slices that show the same structure
@@ -23,6 +24,11 @@ def cells(level: Level, seen: Residuals | None = None) -> list[Cells]:
 
 def estimators(cells: Cells) -> list[Estimator]:
     return [local((width, 0, 0), True) for width in WIDTHS]
+
+
+def jump_estimators(cells: Cells) -> list[Estimator]:
+    """Without the trend, which could turn one fading phase into a flight of steps."""
+    return [local((0, 0, 0), False, (TREND, 0, 0))]
 
 
 def steps(means: np.ndarray) -> np.ndarray | None:

@@ -14,10 +14,11 @@ class Flaw(NamedTuple):
 
     Attributes:
         cells: The tables to try, given residuals around the middle of the scan.
-        estimators: The ways to fit one, smoothest first.
+        estimators: The ways to fit one.
         title, words: What the report's list and the methods paragraph call it.
         is_fine: Whether it has detail that a sample's tiles cannot hold.
-        is_pliant: Whether it could take the shape of the specimen, and so needs firm classes.
+        cautious: For a flaw that could take the shape of the specimen, the estimators to use while
+            the classes are not firm.
     """
 
     cells: Callable[[Level, Residuals], list[Cells]]
@@ -25,18 +26,26 @@ class Flaw(NamedTuple):
     title: str
     words: str
     is_fine: bool = False
-    is_pliant: bool = False
+    cautious: Callable[[Cells], list[Estimator]] | None = None
+
+    def ways(self, cells: Cells, is_firm: bool) -> list[Estimator]:
+        return (self.estimators if is_firm else self.cautious or self.estimators)(cells)
 
 
-DRIFT = "drift"
+def _none(cells: Cells) -> list[Estimator]:
+    return []
+
+
+DRIFT, SHADING = "drift", "shading"
 FLAWS = {
     DRIFT: Flaw(
         drift.cells,
         drift.estimators,
         "Drift from slice to slice",
         "drift in brightness from slice to slice",
+        cautious=drift.jump_estimators,
     ),
-    "shading": Flaw(shading.cells, shading.estimators, "Shading", "smooth shading"),
+    SHADING: Flaw(shading.cells, shading.estimators, "Shading", "smooth shading"),
     "rings": Flaw(rings.cells, rings.estimators, "Rings", "ring artefacts", is_fine=True),
     "joins": Flaw(
         stripes.join_cells,
@@ -44,12 +53,12 @@ FLAWS = {
         "Joins between tiles",
         "uneven rows or columns",
         is_fine=True,
-        is_pliant=True,
+        cautious=_none,
     ),
     "curtains": Flaw(
         stripes.curtain_cells, stripes.curtain_estimators, "Curtains", "curtains", is_fine=True
     ),
     "haze": Flaw(
-        shading.patch_cells, shading.patch_estimators, "Haze", "patchy brightness", is_pliant=True
+        shading.patch_cells, shading.patch_estimators, "Haze", "patchy brightness", cautious=_none
     ),
 }

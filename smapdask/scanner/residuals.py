@@ -23,12 +23,14 @@ class Plateaus(NamedTuple):
         noises: (channel,), the spread of the voxels about them.
         spreads: And that of their local means.
         smoothing: In voxels; what it takes to tell the classes apart.
+        is_firm: Whether they lie so far apart that labels do not just follow any correction.
     """
 
     centres: np.ndarray
     noises: np.ndarray
     spreads: np.ndarray
     smoothing: float
+    is_firm: bool
 
     @property
     def halo(self) -> int:
@@ -72,7 +74,7 @@ class Plateaus(NamedTuple):
             np.sqrt(((each - centres[own].T) ** 2).sum(axis=1) / max(len(own), 1) + 1)
             for each in (values, local)
         )
-        return Plateaus(centres, noises, spreads, self.smoothing)
+        return self._replace(centres=centres, noises=noises, spreads=spreads)
 
     def residuals(
         self, codes: np.ndarray, labels: np.ndarray, c: int, pivot: float, box: Box

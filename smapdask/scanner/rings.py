@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,16 @@ from smapdask.scanner.tables import Estimator, Residuals, local
 SMALLEST_PLANE = 48  # voxels along y and x
 CELLS_A_VOXEL = 2
 MOST_CELLS = 1 << 20
-TREND = 10.0  # cells; what is wider is cupping, or the specimen's own layers
+TREND = 14.0  # cells; what is wider is cupping, or the specimen's own layers
+# Which quadrants share their rings: all, or two halves, as in a scan over half a turn.
+POOLINGS = ((0, 0, 0, 0), (0, 0, 1, 1), (0, 1, 0, 1))
+FEW_VOXELS = 0.01  # near the axis cells are small, but rings are strong
 SEARCHED = 256  # voxels along y and x
 SLABS = 6
 
 
 class Rings(NamedTuple):
-    """Cells by slices and radius. The folds are alternate eighths of a turn."""
+    """Cells by slices, quadrant and radius. The folds are alternate eighths of a turn."""
 
     whole: Triple
     centre: tuple[float, float]
@@ -29,20 +33,22 @@ class Rings(NamedTuple):
     @property
     def shape(self) -> Triple:
         corner = [max(at, size - at) for at, size in zip(self.centre, self.whole[1:], strict=True)]
-        return -(-self.whole[0] // self.slices), 1, int(CELLS_A_VOXEL * math.hypot(*corner)) + 2
+        return -(-self.whole[0] // self.slices), 4, int(CELLS_A_VOXEL * math.hypot(*corner)) + 2
 
     def indices(self, box: Box) -> tuple[np.ndarray, ...]:
         y, x = self._offsets(box)
         radii = (CELLS_A_VOXEL * np.sqrt(y * y + x * x) + 0.5).astype(np.int32)
-        return np.arange(box.start[0], box.stop[0]) // self.slices, np.zeros((1, 1), int), radii
+        return np.arange(box.start[0], box.stop[0]) // self.slices, 2 * (y > 0) + (x > 0), radii
 
     def folds(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         y, x = self._offsets(box)
         return np.zeros(box.shape[0], int), (y * x > 0) ^ (np.abs(y) > np.abs(x))
 
     def add(self, table: np.ndarray, box: Box, fields: np.ndarray) -> None:
-        z, _, radii = self.indices(box)
-        fields[0] += table[0, z, 0].take(radii, axis=1)
+        z, quadrants, radii = self.indices(box)
+        fields[0] += (
+            table[0, z].reshape(len(z), -1).take(quadrants * table.shape[3] + radii, axis=1)
+        )
 
     def along(self, axis: int) -> tuple[str, np.ndarray]:
         title, step = ("Radius", 1 / CELLS_A_VOXEL) if axis else ("z", self.slices)
@@ -65,9 +71,14 @@ def cells(level: Level, seen: Residuals) -> list[Cells]:
 
 def estimators(cells: Cells) -> list[Estimator]:
     return [
-        local((z, 0, radius), False, (z, 0, TREND))
-        for z, radius in itertools.product((10, 3, 0.7), (1.5, 0.7))
+        partial(_pooled, pooling, local((z, 0, 0.8), False, (z, 0, TREND), FEW_VOXELS))
+        for pooling, z in itertools.product(POOLINGS, (8, 2, 0.6))
     ]
+
+
+def _pooled(pooling: tuple[int, ...], estimator: Estimator, sums: np.ndarray) -> np.ndarray:
+    parts = [sums[:, :, np.equal(pooling, part)].sum(axis=2) for part in range(max(pooling) + 1)]
+    return estimator(np.stack(parts, axis=2))[:, :, list(pooling)]
 
 
 def _centre(seen: Residuals) -> tuple[float, float]:

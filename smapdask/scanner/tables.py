@@ -18,7 +18,7 @@ Estimator = Callable[[np.ndarray], np.ndarray]
 
 MOST_POINTS = 800
 GAIN_PRIOR = 0.02  # of a cell's voxels; where they are all of one grey, the gain stays 1
-MORE_DETAIL = 1.02  # what an estimator must explain, over a smoother one before it
+MOST_SCALE = 1.25  # smoothing flattens a table, which scaling it up undoes
 
 
 class Residuals(NamedTuple):
@@ -46,41 +46,53 @@ class Residuals(NamedTuple):
         return touched, sums
 
 
-def fit_table(sums: np.ndarray, estimators: Iterable[Estimator]) -> tuple[np.ndarray, float]:
+def fit_table(
+    sums: np.ndarray, estimators: Iterable[Estimator], noise: float
+) -> tuple[np.ndarray, float]:
     """The best estimator's table for `sums` (fold, *cells, 5), and the variance that it explains.
 
-    Estimators come smoothest first. Each table is shrunk to the scale that suits the other fold.
+    Each table is scaled as suits the other fold. What all cells share is left to the classes.
     """
     folds = np.moveaxis(sums, -1, 1).astype(np.float32)
     total = folds.sum(axis=(0, 2, 3, 4), dtype=float)
-    unit = np.sqrt(total[2] / max(total[0], 1)) + 1
+    unit = max(np.sqrt(total[2] / max(total[0], 1)), 2 * noise)
     folds /= np.array([1, unit, unit**2, 1, unit], np.float32)[:, None, None, None]
+    shared = local((0, 0, 0), True, few=0)(folds.sum(axis=(0, 2, 3, 4), keepdims=True)[0])
+    folds = np.array([left_by(shared, fold) for fold in folds])
     best, scale, explained = None, 0.0, 0.0
     for estimator in estimators:
         match, power = np.sum([_agreement(estimator(folds[i]), folds[1 - i]) for i in (0, 1)], 0)
-        own = float(np.clip(match / max(power, 1e-30), 0, 1))
-        if (gain := own * (2 * match - own * power)) > MORE_DETAIL * explained:
+        own = float(np.clip(match / max(power, 1e-30), 0, MOST_SCALE))
+        if (gain := own * (2 * match - own * power)) > explained:
             best, scale, explained = estimator, own, gain
     if best is None:
         return np.zeros((1, *sums.shape[1:-1]), np.float32), 0.0
     # Both folds together hold half the noise of one (Spearman and Brown).
-    table = best(folds.sum(axis=0)).astype(np.float32) * np.float32(2 * scale / (1 + scale))
+    table = best(folds.sum(axis=0)).astype(np.float32) * np.float32(
+        max(scale, 2 * scale / (1 + scale))
+    )
     table[1:] /= unit
     return table, explained / total[0]
 
 
-def local(widths: Widths, with_gain: bool, trend: Widths | None = None) -> Estimator:
-    """A Gaussian mean over nearby cells, less any `trend` over a wider neighbourhood."""
-    return partial(_local, widths, with_gain, trend)
+def local(
+    widths: Widths, with_gain: bool, trend: Widths | None = None, few: float = 0.1
+) -> Estimator:
+    """A Gaussian mean over nearby cells, less any `trend` over a wider neighbourhood.
+
+    A cell with only the share `few` of the usual voxels is mostly noise, and counts half.
+    """
+    return partial(_local, widths, with_gain, trend, few)
 
 
-def _local(widths: Widths, with_gain: bool, trend: Widths | None, sums: np.ndarray) -> np.ndarray:
+def _local(
+    widths: Widths, with_gain: bool, trend: Widths | None, few: float, sums: np.ndarray
+) -> np.ndarray:
     weights = [
         gaussian_weights(min(width, n)) for width, n in zip(widths, sums.shape[1:], strict=True)
     ]
-    # A cell with far fewer voxels than usual is mostly noise.
     n, r = (blurred(sums[i], weights) for i in (0, 3))
-    n += 0.1 * n.sum() / max(np.count_nonzero(n), 1) + 1e-6
+    n += few * n.sum() / max(np.count_nonzero(n), 1) + 1e-6
     if with_gain:
         m, mm, mr = (blurred(sums[i], weights) for i in (1, 2, 4))
         gains = (mr - m * r / n) / (mm - m * m / n + GAIN_PRIOR * n)
@@ -103,7 +115,9 @@ class Profile(NamedTuple):
 def worst_line(cells: Cells, table: np.ndarray, sums: np.ndarray) -> Profile:
     """Along the axis on which the table is roughest."""
     sizes, offsets = sums[..., 0].sum(axis=0), table[0]
-    axis = max(range(3), key=lambda a: np.abs(np.diff(offsets, axis=a)).sum())
+    axis = max(
+        range(3), key=lambda a: np.abs(np.diff(offsets, axis=a)).sum() * (offsets.shape[a] > 4)
+    )
     weights = np.moveaxis(sizes * offsets**2, axis, -1).sum(axis=-1)
     line: list[Any] = list(np.unravel_index(weights.argmax(), weights.shape))
     line.insert(axis, slice(None, None, -(-offsets.shape[axis] // MOST_POINTS)))
