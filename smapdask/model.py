@@ -306,7 +306,7 @@ class Model:
             raise ValueError("its landmarks are out of range")
         if boundary := self.boundary:
             by_class, kinds = (self.classes, channels), min(self.classes - 1, 2)
-            stencils = ((2, 2, 2), (kinds, 2, 2, 2)), ((4, 4, 4), (kinds, 3, 3, 3))
+            stencils = [((n,) * 3, (kinds, *(min(n, 3),) * 3)) for n in (2, 3, 4)]
             agreed = [
                 boundary.origin.shape == boundary.unit.shape == (channels,),
                 (boundary.unit > 0).all() and boundary.blur.shape == (3,),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from smapdask.geometry import Box, Triple
+from smapdask.geometry import Box, Triple, triple
 from smapdask.kernels import boundary as rows
 from smapdask.kernels import boundary_planes
 from smapdask.kernels.boundary import CENTRE, CERTAIN, GAP, GREY, WIDEST_GAP
@@ -20,7 +20,7 @@ from smapdask.model import Boundary, GreyScale, Step, decoding
 WINDOW = 2 * REACH + 1
 LARGEST_SCORE = 16_000  # so that two of them differ within int16
 LARGEST_FACTOR = 0.499  # of the upper half of a product
-BAND_SITES = 40_000  # in a plane of all rivals, so that the planes of a stencil stay in the cache
+BAND_SITES = 70_000  # in a plane of all rivals, so that the planes of a stencil stay in the cache
 FEWEST_BAND_ROWS = 72  # with fewer, their halos cost more than the cache saves
 
 
@@ -114,10 +114,12 @@ def refine_block(
     with_probabilities: bool,
 ) -> np.ndarray | None:
     """Replace the `core` of a block's `labels`, and return its probabilities if wanted."""
-    (front, back), (top, bottom), (left, right) = core.bounds(origin).tolist()
+    chances = np.zeros((planes.classes, *core.shape), np.float32) if with_probabilities else None
+    if not (filled := _filled(labels, Box(*map(triple, core.bounds(origin).T)))):
+        return chances
+    (front, top, left), (back, bottom, right) = filled
     most_rows = max(BAND_SITES // (planes.rivals * (right - left)), FEWEST_BAND_ROWS)
     cuts = np.linspace(top, bottom, -(-(bottom - top) // most_rows) + 1).astype(int).tolist()
-    chances = np.empty((planes.classes, *core.shape), np.float32) if with_probabilities else None
     weights, seams = np.array([planes.fixed_point(step) for step in boundary.steps]), []
     for first, last in itertools.pairwise(cuts):
         # The next band starts from the engine's labels of these rows.
@@ -125,12 +127,25 @@ def refine_block(
         unrefined, band = seam.copy(), Box((front, first, left), (back, last, right))
         found = _refine_band(boundary, weights, planes, labels, band, with_probabilities)
         if chances is not None:
-            chances[:, :, first - top : last - top] = found
+            chances[:, *band.slices(triple(np.subtract(core.start, origin)))] = found
         seams.append((seam, seam.copy()))
         seam[:] = unrefined
     for seam, refined in seams:
         seam[:] = refined
     return chances
+
+
+def _filled(labels: np.ndarray, box: Box) -> Box | None:
+    """The least part of `box` that holds all its voxels with data."""
+    own = labels[box.slices()]
+    if own[:: max(len(own) - 1, 1), [0, -1]][..., [0, -1]].all():
+        return box
+    section = own.max(axis=0)
+    found = [np.flatnonzero(each) for each in (own.max(axis=(1, 2)), *map(section.max, (1, 0)))]
+    if not found[0].size:
+        return None
+    first, last = np.transpose([each[[0, -1]] for each in found]) + box.start
+    return Box(triple(first), triple(last + 1))
 
 
 def _refine_band(

@@ -125,4 +125,4 @@ def _supported(
 def _shift(tiles: list[Residuals], terms: list[Term], sign: int) -> None:
     for tile in tiles if terms else ():
         offsets, gains = fields_of(terms, tile.box)
-        tile.values[...] += sign * (offsets + gains * tile.greys)
+        tile.values[...] += sign * (offsets + gains * tile.greys.take(tile.labels))

@@ -108,11 +108,13 @@ def _shown_in_the_middle(
         seen = plateaus.residuals(codes, labels, c, pivot, box)
         for name, flaw in FLAWS.items():
             tried = flaw.cells(level, seen) if flaw.is_fine else []
-            wanted += [
-                (c, name, each)
-                for each in tried
-                if supported_term(name, each, seen.sums(each)[1], plateaus, c)
-            ]
+            for cells in tried:
+                touched, sums = seen.sums(cells)
+                # Only the slices that it touches. Across them, a table's place may matter.
+                whole = np.zeros((2, len(sums[0]), *cells.shape[1:], 5), np.int64)
+                whole[:, :, *touched.slices()[1:]] = sums
+                if supported_term(name, cells, whole, plateaus, c):
+                    wanted.append((c, name, cells))
     return wanted
 
 

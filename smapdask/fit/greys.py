@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from smapdask.geometry import Level, triple
-from smapdask.kernels.blur import blurred, gaussian_weights
+from smapdask.kernels.blur import blur_shares, blurred, gaussian_weights
 
 MOST_CHANNELS = 4  # of more, the combinations that hold the most structure are kept
 PAIRS = 100_000
@@ -42,7 +42,7 @@ class Greys:
         """A Gaussian mean over the valid voxels, of values that are 0 at the others."""
         weights = [gaussian_weights(sigma * closeness) for closeness in self.level.closeness]
         if sigma not in self._shares:
-            self._shares[sigma] = self.valid / np.maximum(blurred(self.valid, weights), 1e-6)
+            self._shares[sigma] = blur_shares(self.valid, weights)
         means = blurred(values, weights)
         means *= self._shares[sigma]
         return means

@@ -14,6 +14,7 @@ from smapdask.scanner.brightness import Brightness
 from smapdask.scanner.flaws import DRIFT, FLAWS, SHADING
 from smapdask.scanner.residuals import Plateaus
 from smapdask.scanner.scan import Scan
+from smapdask.scanner.shine import Shine, find_shine
 
 MOST_ROUNDS = 3
 COMMON_SHARE = 0.1
@@ -64,6 +65,13 @@ class JointSearch:
                 self.fit.take(found)
                 search = self._search()
         return search
+
+    def shine(self, search: Search) -> Shine | None:
+        """Only of one channel, whose darkest class is then the pores."""
+        if len(self.fit.codes) > 1 or search.winner().count == 1 or search.winner().by_spread:
+            return None
+        greys = np.sort(self._plateaus(search).centres[:, 0])
+        return find_shine(self.fit.codes[0], self.sample.scales[0], *greys[:2].tolist())
 
     def _search(self) -> Search:
         return search_classes(self.runner.on_threads(), Greys.of(self.fit.codes, self.sample.level))

@@ -13,6 +13,7 @@ from smapdask.fit.search import Search, search_classes
 from smapdask.geometry import Box
 from smapdask.model import Model
 from smapdask.runtime.runner import Runner
+from smapdask.scanner import shine
 from smapdask.scanner.blank_slices import find_blanks
 from smapdask.scanner.masks import MASKS, OUTLINE
 from smapdask.scanner.outliers import find_outliers
@@ -88,11 +89,16 @@ class Preparation:
             sample = raw.encoded(self.scan)
         joint = JointSearch(self.runner, self.scan, sample)
         self.search = joint.run()
-        if not (brightness := joint.brightness):
-            return sample
-        self.scan = self._corrected(uneven=brightness)
-        self.findings |= brightness.sizes()
-        return raw.encoded(self.scan, brightness.scales, without_saturated=sample.saturated)
+        if brightness := joint.brightness:
+            self.scan = self._corrected(uneven=brightness)
+            self.findings |= brightness.sizes()
+            sample = raw.encoded(self.scan, brightness.scales, without_saturated=sample.saturated)
+        if found := joint.shine(self.search):
+            self.scan, self.search = self._corrected(shine=found), None
+            self.findings[shine.FINDING] = abs(found.delay)
+            self.warnings.append(shine.WARNING.format(abs(found.delay) + 1))
+            sample = raw.encoded(self.scan, sample.scales, without_saturated=sample.saturated)
+        return sample
 
     def _corrected(self, **changes: Any) -> Scan:
         return replace(self.scan, corrections=replace(self.scan.corrections, **changes))

@@ -4,6 +4,8 @@ import numpy as np
 
 from smapdask.kernels.jit import kernel
 
+STRIP = 2048
+
 
 @kernel
 def steepness(values: np.ndarray, valid: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -77,21 +79,23 @@ def settled(labels: np.ndarray, values: np.ndarray, centres: np.ndarray) -> np.n
     """Each site takes the nearest of the `centres` (class, c) among its own and its neighbours'."""
     _, rows, pitch = labels.shape
     flat, plane, points = labels.reshape(-1), rows * pitch, values.reshape(len(values), -1)
-    result, inner = flat.copy(), flat.size - 2 * plane
-    on_edge, own = np.zeros(inner, np.uint8), flat[plane:]
-    for first in (0, plane - pitch, plane - 1, plane + 1, plane + pitch, 2 * plane):
-        other = flat[first:]
-        for i in range(inner):
-            on_edge[i] |= (other[i] != own[i]) & (other[i] != 0) & (own[i] != 0)
-    for i in range(plane, plane + inner):
-        if on_edge[i - plane]:
-            least = np.float32(np.inf)
-            for step in (0, -1, 1, -pitch, pitch, -plane, plane):
-                label = flat[i + step]
-                if label and (step == 0 or label != flat[i]):
-                    distance = np.float32(0)
-                    for c in range(len(points)):
-                        distance += (points[c, i] - centres[label - 1, c]) ** 2
-                    if distance < least:
-                        least, result[i] = distance, label
+    result = flat.copy()
+    least, distances = np.empty(STRIP, np.float32), np.empty(STRIP, np.float32)
+    for start in range(plane, flat.size - plane, STRIP):
+        chosen, own = result[start : min(start + STRIP, flat.size - plane)], flat[start:]
+        a, b, c = flat[start - plane :], flat[start - pitch :], flat[start - 1 :]
+        d, e, f = flat[start + plane :], flat[start + pitch :], flat[start + 1 :]
+        least[:] = np.inf
+        for index in range(len(centres)):
+            k, distances[:] = np.uint8(index + 1), 0
+            for channel in range(len(points)):
+                row, centre = points[channel, start:], centres[index, channel]
+                for i in range(chosen.size):
+                    distances[i] += (row[i] - centre) ** 2
+            for i in range(chosen.size):
+                is_near = (own[i] == k) | (a[i] == k) | (b[i] == k) | (c[i] == k)
+                is_near |= (d[i] == k) | (e[i] == k) | (f[i] == k)
+                wins = is_near & (own[i] != 0) & (distances[i] < least[i])
+                chosen[i] = k if wins else chosen[i]
+                least[i] = distances[i] if wins else least[i]
     return result.reshape(labels.shape)

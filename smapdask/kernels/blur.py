@@ -31,6 +31,16 @@ def blurred(values: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
     return result
 
 
+def blur_shares(valid: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
+    """What turns `blurred` values, which are 0 where not `valid`, into means of the valid ones."""
+    reach, depth = len(weights[0]) // 2, len(valid)
+    if depth > 2 * reach + 1 and (valid == valid[0]).all():  # then all inner planes are alike
+        repeats = np.where(np.arange(2 * reach + 1) == reach, depth - 2 * reach, 1)
+        return blur_shares(valid[: 2 * reach + 1], weights).repeat(repeats, axis=0)
+    totals = blurred(valid, weights)
+    return np.divide(valid, np.maximum(totals, 1e-6, out=totals), out=totals)
+
+
 @inlined
 def _filter(
     source: np.ndarray, first: int, count: int, stride: int, half: np.ndarray, target: np.ndarray

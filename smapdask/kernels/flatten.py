@@ -1,63 +1,63 @@
-"""Uneven brightness: sums from which it is fitted, and taking it out of grey codes.
-
-`fields` are float32 (offset or gain - 1, z, y, x).
-"""
+"""Takes uneven brightness out of grey codes. `fields` are float32 (offset or gain - 1, z, y, x)."""
 
 import numpy as np
 
-from smapdask.kernels.jit import clamped, kernel
+from smapdask.kernels.jit import bare_kernel, clamped
 
 GAIN_RANGE = (0.3, 3.0)
 
 
-@kernel
-def add_cell_sums(
-    greys: np.ndarray,
-    residuals: np.ndarray,
-    used: np.ndarray,
-    by_plane: np.ndarray,
-    in_plane: np.ndarray,
-    sums: np.ndarray,
+@bare_kernel
+def add_interpolated(
+    table: np.ndarray,
+    zs: np.ndarray,
+    ys: np.ndarray,
+    lefts: np.ndarray,
+    shares: np.ndarray,
+    row: np.ndarray,
+    fields: np.ndarray,
 ) -> None:
-    """Add 1, m, m m, r and m r of each `used` voxel to integer `sums` (fold, cell, 5).
+    """Add the `table` (field, cells), interpolated at the fractional cells `zs` and `ys`.
 
-    `by_plane` (2, z) and `in_plane` (2, y, x) hold parts of the cell, which add, and of the fold.
+    Along x a voxel lies `shares` of the way from its cell in `lefts` to the next. Without any
+    shares, each has a cell of its own. `row` is room for a row of cells and one more.
     """
-    for z in range(used.shape[0]):
-        for y in range(used.shape[1]):
-            for x in range(used.shape[2]):
-                if used[z, y, x]:
-                    m, r = np.int64(greys[z, y, x]), np.int64(residuals[z, y, x])
-                    fold = (by_plane[1, z] + in_plane[1, y, x]) & 1
-                    cell = by_plane[0, z] + in_plane[0, y, x]
-                    sums[fold, cell, 0] += 1
-                    sums[fold, cell, 1] += m
-                    sums[fold, cell, 2] += m * m
-                    sums[fold, cell, 3] += r
-                    sums[fold, cell, 4] += m * r
-
-
-@kernel
-def add_interpolated(rows: np.ndarray, zs: np.ndarray, ys: np.ndarray, fields: np.ndarray) -> None:
-    """Add `rows` (field, knot, knot, x), interpolated at the fractional knots `zs` and `ys`."""
-    for field in range(len(rows)):
+    first, count = lefts[0], min(lefts[-1] + 2, table.shape[3]) - lefts[0]
+    for field in range(len(table)):
         for z in range(zs.size):
             for y in range(ys.size):
                 a, b, target = int(zs[z]), int(ys[y]), fields[field, z, y]
+                for i in range(count + 1):
+                    row[i] = 0
                 for dz, dy in ((0, 0), (0, 1), (1, 0), (1, 1)):
                     weight = np.float32((1 - abs(zs[z] - a - dz)) * (1 - abs(ys[y] - b - dy)))
                     if weight > 0:
-                        row = rows[field, a + dz, b + dy]
-                        for x in range(target.size):
-                            target[x] += weight * row[x]
+                        cells = table[field, a + dz, b + dy, first:]
+                        for i in range(count):
+                            row[i] += weight * cells[i]
+                if table.shape[3] == 1:
+                    for x in range(target.size):
+                        target[x] += row[0]
+                elif not shares.size:
+                    for x in range(target.size):
+                        target[x] += row[x]
+                else:
+                    for x in range(target.size):
+                        left = np.uint32(lefts[x] - first)
+                        target[x] += row[left] + shares[x] * (row[left + np.uint32(1)] - row[left])
 
 
-@kernel
-def flatten(codes: np.ndarray, fields: np.ndarray, pivot: np.float32, top: np.float32) -> None:
-    """In place, undo code - pivot = offset + gain (true - pivot), for contiguous `codes`."""
-    flat, offsets, gains = codes.reshape(-1), fields[0].reshape(-1), fields[1].reshape(-1)
+@bare_kernel
+def flatten(
+    codes: np.ndarray, z0: int, y0: int, fields: np.ndarray, unit: float, pivot: float, top: int
+) -> None:
+    """Undo code - pivot = unit offset + gain (true - pivot), in the rows from (z0, y0) on."""
     least, most, one = np.float32(GAIN_RANGE[0]), np.float32(GAIN_RANGE[1]), np.float32(1)
-    for i in range(flat.size):
-        true = (np.float32(flat[i]) - pivot - offsets[i]) / clamped(one + gains[i], least, most)
-        code = clamped(pivot + true, one, top)
-        flat[i] = np.int32(code + np.float32(0.5)) & -np.int32(flat[i] != 0)
+    scale, middle, highest = np.float32(unit), np.float32(pivot), np.float32(top)
+    for z in range(fields.shape[1]):
+        flat = codes[z0 + z].reshape(-1)[y0 * codes.shape[2] :]
+        offsets, gains = fields[0, z].reshape(-1), fields[1, z].reshape(-1)
+        for i in range(offsets.size):
+            excess = np.float32(flat[i]) - middle - scale * offsets[i]
+            code = clamped(middle + excess / clamped(one + gains[i], least, most), one, highest)
+            flat[i] = np.int32(code + np.float32(0.5)) & -np.int32(flat[i] != 0)

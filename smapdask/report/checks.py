@@ -3,7 +3,7 @@
 from typing import Any
 
 from smapdask.report.contents import Contents
-from smapdask.scanner import blanks, flaws, spill
+from smapdask.scanner import blanks, flaws, shine, spill
 from smapdask.scanner.masks import MASKS
 
 # For each finding: its line in a list, and its words in the methods paragraph.
@@ -16,6 +16,7 @@ LEFT_OUT = {
 FLAWS = {
     "saturated_voxels": ("Saturated: {:,} voxels", None),
     **spill.WORDING,
+    **shine.WORDING,
     "hot_voxels": ("Hot pixels, replaced by their neighbours' median: {:,}", "hot pixels"),
     **{
         name: (flaw.title + ", corrected: {:.1%} of the grey range", flaw.words)

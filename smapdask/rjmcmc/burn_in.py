@@ -1,5 +1,6 @@
 """Brings a chain from a rough start to its number of classes. This part is heuristic."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -17,6 +18,8 @@ FIRST_CLASSES = 12
 SETTLING_SWEEPS = 8
 ITERATIONS = 240
 PAPER_ITERATIONS = 1000
+# The paper makes 10,000 jumps on 100 x 100 pixels. Each costs a pass, so larger images get fewer.
+MOST_PAPER_JUMPS, PAPER_JUMP_VOXELS = 10_000, 10_000 * 128**2
 # A class that lives on interfaces has no interior. A stiffer prior removes it.
 LEAST_INTERIOR_SHARE = 0.05
 STIFFENINGS = (1.25, 1.6, 2.0, 2.5)
@@ -76,8 +79,9 @@ def remove_interface_classes(chain: Chain) -> None:
 def as_in_the_paper(chain: Chain, advance: Callable[[], None] = lambda: None) -> None:
     """Without annealing. It starts from one class, because SRUR rarely merges duplicates."""
     start_at_random(chain, 1)
+    jumps = min(PAPER_JUMP_VOXELS // math.prod(chain.codes.shape), MOST_PAPER_JUMPS)
     for _ in range(PAPER_ITERATIONS):
-        chain.iterate()
+        chain.iterate(repeats=max(jumps // PAPER_ITERATIONS, 1))
         advance()
 
 

@@ -117,11 +117,12 @@ class Chain:
     def stiffen(self, stiffness: float) -> None:
         self.target = replace(self.target, stiffness=stiffness)
 
-    def iterate(self, sweeps: int = 1, jump: bool = True) -> None:
-        self.sweep(sweeps)
-        self.update()
-        if jump:
-            (self._split if self.random.random() < 0.5 else self._merge)()
+    def iterate(self, sweeps: int = 1, jump: bool = True, repeats: int = 1) -> None:
+        for _ in range(repeats):
+            self.sweep(sweeps)
+            self.update()
+            if jump:
+                (self._split if self.random.random() < 0.5 else self._merge)()
         self.record()
 
     def record(self) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from smapdask.scanner.scan import Scan
 
 FLAG_BYTES = 9  # which voxels are valid or flawed, and the comparisons that tell
+SHINE_BYTES = 16  # local means, and their weights
 SAMPLE_SITES = 3_000_000  # with the gaps between its tiles
 DEEP_BLOCK = 64
 
@@ -30,6 +31,7 @@ def encoding_bytes(scan: "Scan") -> int:
     is_flawed = scan.mask or corrections.padding or image.dtype.kind == "f"
     flags = FLAG_BYTES if is_flawed or corrections.outliers.limits else 2
     cleaning = image.voxel_bytes * bool(corrections.outliers.limits)
+    cleaning += SHINE_BYTES * bool(corrections.shine)
     return input_bytes(scan) + 2 * image.channels + converting + flags + cleaning
 
 

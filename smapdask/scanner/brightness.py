@@ -14,6 +14,7 @@ from smapdask.scanner.cells import Cells
 from smapdask.scanner.tables import Profile
 
 SLAB_VOXELS = 1 << 17  # so that the fields stay in the processor's cache
+SLAB_PLANES = 32  # which share the work of placing a voxel in its plane
 
 
 class Term(NamedTuple):
@@ -62,13 +63,12 @@ class Brightness:
     ) -> None:
         """In place, for contiguous codes (c, z, y, x) of `box` on any grey `scales`."""
         (depth, height, width), (z0, y0, x0) = box.shape, box.start
-        rows = max(min(SLAB_VOXELS // width, height), 1)
-        planes = max(SLAB_VOXELS // (height * width), 1)
+        planes = min(depth, SLAB_PLANES)
+        rows = max(SLAB_VOXELS // (planes * width), 1)
         for c, (own, scale) in enumerate(zip(self.scales, scales, strict=True)):
-            pivot = np.float32((own.decode(self.pivots[c]) - scale.low) / scale.step + 1)
+            pivot = float(own.decode(self.pivots[c]) - scale.low) / scale.step + 1
             for z in range(0, depth if self.terms[c] else 0, planes):
                 for y in range(0, height, rows):
-                    slab = codes[c, z : z + planes, y : y + rows]
-                    fields = fields_of(self.terms[c], Box.at((z0 + z, y0 + y, x0), slab.shape))
-                    fields[0] *= np.float32(own.step / scale.step)
-                    flatten(slab, fields, pivot, np.float32(scale.levels))
+                    shape = min(planes, depth - z), min(rows, height - y), width
+                    fields = fields_of(self.terms[c], Box.at((z0 + z, y0 + y, x0), shape))
+                    flatten(codes[c], z, y, fields, own.step / scale.step, pivot, scale.levels)

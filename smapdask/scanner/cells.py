@@ -55,15 +55,10 @@ class Boxes(NamedTuple):
             ((np.arange(a, b) + 0.5) / step - 0.5).clip(0, count - 1)
             for a, b, step, count in zip(*box, self.steps, self.shape, strict=True)
         )
-        (z0, y0), left = (int(z[0]), int(y[0])), x.astype(int)
-        near, share = (
-            table[:, z0 : int(z[-1]) + 2, y0 : int(y[-1]) + 2],
-            (x - left).astype(np.float32),
-        )
-        rows = near.take(left, 3) * (1 - share) + near.take(left + 1, 3, mode="clip") * share
-        add_interpolated(plain(rows), z - z0, y - y0, fields)
+        lefts, row = x.astype(np.int32), np.empty(self.shape[2] + 1, np.float32)
+        shares = (x - lefts)[: len(x) * (self.steps[2] > 1)].astype(np.float32)
+        add_interpolated(plain(table, np.float32), z, y, lefts, shares, row, fields)
 
     def along(self, axis: int) -> tuple[str, np.ndarray]:
-        return f"{'zyx'[axis]} (voxels)", (np.arange(self.shape[axis]) + 0.5) * self.steps[
-            axis
-        ] - 0.5
+        centres = (np.arange(self.shape[axis]) + 0.5) * self.steps[axis] - 0.5
+        return f"{'zyx'[axis]} (voxels)", centres

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from smapdask.geometry import Box, Level
-from smapdask.kernels.blur import blurred, gaussian_weights
-from smapdask.kernels.lattice import Lattice
+from smapdask.kernels.blur import blur_shares, blurred, gaussian_weights
+from smapdask.kernels.jit import plain
+from smapdask.kernels.plateaus import clear_edges, clipped_residuals, nearest_centres
 from smapdask.scanner.tables import Residuals
 
 WILD = 3  # standard deviations; a larger residual is a wrong label rather than a flaw
@@ -39,27 +40,22 @@ class Plateaus(NamedTuple):
     def local_means(self, codes: np.ndarray, level: Level) -> np.ndarray:
         """0 where there is no data."""
         weights = [gaussian_weights(self.smoothing * each) for each in level.closeness]
-        shares = (codes[0] != 0) / np.maximum(blurred(codes[0] != 0, weights), 1e-6)
-        return np.array([blurred(channel, weights) * shares for channel in codes])
+        shares = blur_shares(codes[0] != 0, weights)
+        means = np.empty(codes.shape, np.float32)
+        for channel, mean in zip(codes, means, strict=True):
+            np.multiply(blurred(channel, weights), shares, out=mean)
+        return means
 
     def interiors(self, means: np.ndarray, level: Level) -> np.ndarray:
         """The label of the nearest centre to each local mean; 0 on edges and without data."""
-        valid = means[0] != 0
-        lattice, least = Lattice.of(valid), np.full(valid.shape, np.inf, np.float32)
-        for label, centre in enumerate(self.centres.astype(np.float32), start=1):
-            parts = zip(means, centre, self.noises.astype(np.float32), strict=True)
-            distance = sum(((mean - grey) / noise) ** 2 for mean, grey, noise in parts)
-            np.maximum(
-                lattice.labels, (valid & (distance < least)) * np.uint8(label), out=lattice.labels
-            )
-            np.minimum(least, distance, out=least)
-        inside = lattice.labels.copy()
-        for neighbour, closeness in zip(
-            lattice.neighbours(), np.repeat(level.closeness, 2), strict=True
-        ):
+        centres = plain(self.centres, np.float32)
+        nearest = nearest_centres(means.reshape(len(means), -1), centres, self.noises)
+        labels = np.pad(nearest.reshape(means.shape[1:]), 1)
+        inside = labels.copy()
+        for stride, closeness in zip(labels.strides, level.closeness, strict=True):
             if closeness > LEAST_CLOSENESS:
-                inside *= (neighbour == lattice.labels) | (neighbour == 0)
-        return inside
+                clear_edges(labels.reshape(-1), stride, inside.reshape(-1))
+        return inside[1:-1, 1:-1, 1:-1].copy()
 
     def refitted(self, codes: np.ndarray, means: np.ndarray, labels: np.ndarray) -> "Plateaus":
         """To the voxels with `labels`. A class without any keeps its centre."""
@@ -80,8 +76,7 @@ class Plateaus(NamedTuple):
         self, codes: np.ndarray, labels: np.ndarray, c: int, pivot: float, box: Box
     ) -> Residuals:
         """Of channel `c`."""
-        greys = np.append(0, self.centres[:, c] - pivot).astype(np.float32).take(labels)
+        centres, labels = np.append(pivot, self.centres[:, c]).astype(np.float32), plain(labels)
         reach = np.float32(WILD * self.noises[c])
-        return Residuals(
-            box, greys, (codes[c] - np.float32(pivot) - greys).clip(-reach, reach), labels != 0
-        )
+        values = clipped_residuals(codes[c].ravel(), labels.ravel(), centres, reach)
+        return Residuals(box, labels, centres - centres[0], values.reshape(labels.shape))

@@ -85,8 +85,8 @@ def _centre(seen: Residuals) -> tuple[float, float]:
     """Where the residuals' slopes point to, then where they are most alike along circles."""
     corner = [max(size - SEARCHED, 0) // 2 for size in seen.box.shape[1:]]
     window = np.s_[:, corner[0] : corner[0] + SEARCHED, corner[1] : corner[1] + SEARCHED]
-    slabs = np.arange(0, len(seen.used), -(-len(seen.used) // SLABS))
-    used, values = seen.used[window], (seen.values[window] * seen.used[window])
+    used = seen.labels[window] != 0
+    slabs, values = np.arange(0, len(used), -(-len(used) // SLABS)), seen.values[window] * used
     counts, sums = (np.add.reduceat(each, slabs, dtype=np.float32) for each in (used, values))
     wide = [np.ones(1), *[gaussian_weights(TREND / CELLS_A_VOXEL / 2)] * 2]
     sums -= counts * blurred(sums, wide) / np.maximum(blurred(counts, wide), 1e-6)

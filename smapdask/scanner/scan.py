@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smapdask.geometry import Box, Triple
+from smapdask.geometry import Box, Triple, triple
 from smapdask.kernels.grey import encode
 from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch, Read
@@ -13,6 +13,7 @@ from smapdask.scanner.blanks import Blanks
 from smapdask.scanner.brightness import Brightness
 from smapdask.scanner.outliers import Outliers
 from smapdask.scanner.padding import Padding
+from smapdask.scanner.shine import Shine
 from smapdask.scanner.spill import REACH, Spill
 from smapdask.volume import Volume
 
@@ -28,11 +29,12 @@ class Corrections:
     uneven: Brightness | None = None
     blanks: Blanks = field(default_factory=Blanks)
     spill: Spill | None = None
+    shine: Shine | None = None
 
     @property
     def halo(self) -> int:
         cleaning = (self.padding.halo if self.padding else 0) + self.outliers.halo
-        return max(cleaning, REACH if self.spill else 0)
+        return max(cleaning, REACH if self.spill else 0) + (self.shine.halo if self.shine else 0)
 
 
 class Block(NamedTuple):
@@ -90,6 +92,24 @@ class Encoder:
         origin, inner = patches[0].origin, (core or box).slices(patches[0].origin)
         scribbles = patches[-1].values[0][inner] if self.has_scribbles else None
         values, valid, flawed = self.cleaned(*patches)
+        if shine := self.corrections.shine:
+            start, stop = box.grown(shine.halo, self.whole)
+            seen = patches[0].box
+            wide = Box(triple(np.maximum(start, seen.start)), triple(np.minimum(stop, seen.stop)))
+            codes = self._codes(wide, origin, values, valid)
+            shine.remove(codes[0], self.scales[0])
+            codes = codes[:, *box.slices(wide.start)].copy()
+        else:
+            codes = self._codes(box, origin, values, valid)
+        counts = [
+            np.count_nonzero(flawed[name][inner]) if core and name in flawed else 0
+            for name in FLAWS
+        ]
+        return Block(codes, box.start, scribbles, np.array(counts), values[:, *box.slices(origin)])
+
+    def _codes(
+        self, box: Box, origin: Triple, values: np.ndarray, valid: np.ndarray | None
+    ) -> np.ndarray:
         crop, codes = box.slices(origin), np.empty((len(values), *box.shape), np.uint16)
         for scale, channel, target in zip(self.scales, values, codes, strict=True):
             encode(channel[crop], scale.low, scale.step, scale.levels, target)
@@ -97,11 +117,7 @@ class Encoder:
             codes *= valid[crop]
         if self.corrections.uneven:
             self.corrections.uneven.flatten(codes, self.scales, box, self.whole)
-        counts = [
-            np.count_nonzero(flawed[name][inner]) if core and name in flawed else 0
-            for name in FLAWS
-        ]
-        return Block(codes, box.start, scribbles, np.array(counts), values[:, *crop])
+        return codes
 
     def cleaned(
         self, *patches: Patch

@@ -8,8 +8,8 @@ import numpy as np
 
 from smapdask.geometry import Box, triple
 from smapdask.kernels.blur import blurred, gaussian_weights
-from smapdask.kernels.flatten import add_cell_sums
 from smapdask.kernels.jit import plain
+from smapdask.kernels.plateaus import add_cell_sums
 from smapdask.scanner.cells import Cells
 
 Widths = tuple[float, float, float]
@@ -22,15 +22,18 @@ MOST_SCALE = 1.25  # smoothing flattens a table, which scaling it up undoes
 
 
 class Residuals(NamedTuple):
-    """Of the voxels of a box, in codes: their class's grey less the pivot, and their own less that.
+    """Of the voxels of a box, in codes.
 
-    Only those away from edges are `used`.
+    Attributes:
+        labels: 0 on edges, which are not used.
+        greys: For each label 0..K, its class's grey less the pivot.
+        values: Each voxel's own grey less its class's.
     """
 
     box: Box
+    labels: np.ndarray
     greys: np.ndarray
     values: np.ndarray
-    used: np.ndarray
 
     def sums(self, cells: Cells) -> tuple[Box, np.ndarray]:
         """The cells that it touches, and their integer sums (fold, *cells, 5)."""
@@ -38,12 +41,11 @@ class Residuals(NamedTuple):
         touched = Box(triple(i.min() for i in indices), triple(i.max() + 1 for i in indices))
         (z, y, x), (_, rows, columns) = map(np.subtract, indices, touched.start), touched.shape
         z_folds, folds = cells.folds(self.box)
-        by_plane = np.array([z * rows * columns, z_folds], np.int32)
-        in_plane = np.array(np.broadcast_arrays(y * columns + x, folds), np.int32)
-        sums = np.zeros((2, *touched.shape, 5), np.int64)
-        greys, values = (plain(np.rint(each), np.int16) for each in (self.greys, self.values))
-        add_cell_sums(greys, values, plain(self.used), by_plane, in_plane, sums.reshape(2, -1, 5))
-        return touched, sums
+        by_plane = plain(2 * z * rows * columns + z_folds % 2, np.int32)
+        in_plane = plain(2 * (y * columns + x) + folds % 2, np.int32)
+        sums, greys = np.zeros((*touched.shape, 2, 5), np.int64), np.rint(self.greys).astype(int)
+        add_cell_sums(self.labels, greys, self.values, by_plane, in_plane, sums)
+        return touched, np.moveaxis(sums, 3, 0)
 
 
 def fit_table(

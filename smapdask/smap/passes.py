@@ -16,7 +16,7 @@ from smapdask.scanner.scan import Encoder, Scan
 from smapdask.smap import transitions
 from smapdask.smap.finish import Finish, finishing_halo
 from smapdask.smap.likelihood import evidence_for
-from smapdask.smap.scales import Labelling, coarser_costs, coarsest_labels
+from smapdask.smap.scales import Labelling, coarser_costs, coarsest_labels, own_parents
 from smapdask.smap.statistics import ClassStatistics
 from smapdask.smap.transitions import TransitionCounts
 from smapdask.volume import Volume
@@ -26,7 +26,9 @@ COARSE_BLOCK_SITES = 1 << 22  # their halos are thin, and larger blocks only cla
 
 def halo(model: Model, n: int) -> int:
     """Each half-sweep uses up a voxel. The counts for theta, or the finish, look further."""
-    return 2 * model.sweeps + (1 if n else finishing_halo(model))
+    needed = 2 * model.sweeps + (1 if n else finishing_halo(model))
+    # A block that finds its own parents needs whole ones, for its outermost neighbours too.
+    return needed + 2 - needed % 2 if len(model.thetas) == 1 else needed
 
 
 def finest_grid(runner: Runner, scan: Scan, model: Model, with_probabilities: bool = False) -> Grid:
@@ -62,7 +64,7 @@ class Scale:
         return [coarser_costs(evidence, self.level, self.theta)], None
 
     def label_block(
-        self, core: Box, parents: Patch, *source: Patch
+        self, core: Box, parents: Patch | None, *source: Patch
     ) -> tuple[list[np.ndarray], Summary]:
         if self.encoder and self.finish:
             box = core.grown(halo(self.model, 0), self.level.shape)
@@ -70,12 +72,16 @@ class Scale:
             evidence = evidence_for(self.model, block.codes)
         else:
             box, evidence = source[0].box, Evidence.from_bytes(source[0].values)
+        parents = parents or own_parents(evidence, box.start, self.level, self.theta)
         found = Labelling(evidence, box.start, parents, self.level, self.theta, self.model.sweeps)
         counts = found.counts(core)
         if not self.finish:
             return [found.lattice.labels[core.slices(box.start)]], Summary(counts, None)
         outputs, classes = self.finish(core, block, evidence, found.lattice)
         return outputs, Summary(counts, classes)
+
+    def label_block_alone(self, core: Box, *source: Patch) -> tuple[list[np.ndarray], Summary]:
+        return self.label_block(core, None, *source)
 
 
 def _label_coarsest(core: Box, costs: Patch) -> tuple[list[np.ndarray], None]:
@@ -96,6 +102,11 @@ def smap_pass(
     finish = Finish(model, scan.image.level, len(outputs) > 1)
     scales[0] = replace(scales[0], encoder=scan.encoder(model.grey_scales), finish=finish)
     grids = [finest_grid(runner, scan, model, len(outputs) > 1)]
+    if len(scales) == 1:  # the coarsest labels need no neighbours, so the scan is read only once
+        arguments = grids[0], scan.reads(halo(model, 0)), list(map(Write, outputs))
+        summary = runner.map_blocks("Labelling level 0", scales[0].label_block_alone, *arguments)
+        theta = transitions.updated(model.thetas[0], summary.transitions, model.classes)
+        return summary.classes, (theta,)
     grids += [
         runner.grid(
             level.shape,

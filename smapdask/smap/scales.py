@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from smapdask.geometry import Box, Level, Triple
+from smapdask.geometry import Box, Level, Triple, shrunk
 from smapdask.kernels.costs import Evidence, as_bytes
 from smapdask.kernels.labelling import label
 from smapdask.kernels.lattice import Lattice
@@ -35,7 +35,17 @@ def coarser_costs(evidence: Evidence, level: Level, theta: Theta) -> np.ndarray:
 
 
 def coarsest_labels(costs: np.ndarray) -> np.ndarray:
-    return (costs.argmin(axis=0).astype(np.uint8) + 1) * (costs[0] != 0)
+    """The first class with the least cost, which is always 1; and 0 where there is no data."""
+    labels = np.zeros(costs.shape[1:], np.uint8)
+    for k in range(len(costs), 0, -1):
+        labels += (costs[k - 1] == 1) * (np.uint8(k) - labels)
+    return labels
+
+
+def own_parents(evidence: Evidence, origin: Triple, level: Level, theta: Theta) -> Patch:
+    """For a block that starts on a parent's corner, if the scale above it is the coarsest."""
+    labels = coarsest_labels(coarsen(evidence, level.factors, theta.theta0))
+    return Patch(labels[None], shrunk(origin, level.factors))
 
 
 class Labelling:

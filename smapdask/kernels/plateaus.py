@@ -1,0 +1,87 @@
+"""The flat insides of the classes, and sums of what their greys leave unexplained there."""
+
+import numpy as np
+
+from smapdask.kernels.jit import bare_kernel, clamped, kernel
+
+STRIP = 2048
+
+
+@kernel
+def nearest_centres(means: np.ndarray, centres: np.ndarray, noises: np.ndarray) -> np.ndarray:
+    """1..K for `means` (c, sites), in units of each channel's noise; 0 where the first is 0."""
+    labels = np.zeros(means.shape[1], np.uint8)
+    least, distances = np.empty(STRIP, np.float32), np.empty(STRIP, np.float32)
+    for start in range(0, labels.size, STRIP):
+        own, first = labels[start : start + STRIP], means[0, start:]
+        least[:] = np.inf
+        for k in range(len(centres)):
+            distances[:] = 0
+            for c in range(len(means)):
+                row, centre, per_noise = means[c, start:], centres[k, c], np.float32(1 / noises[c])
+                for i in range(own.size):
+                    distances[i] += ((row[i] - centre) * per_noise) ** 2
+            for i in range(own.size):
+                is_nearer = (distances[i] < least[i]) & (first[i] != 0)
+                own[i] = max(own[i], np.uint8(np.uint8(k + 1) * is_nearer))
+                least[i] = distances[i] if is_nearer else least[i]
+    return labels
+
+
+@bare_kernel
+def clear_edges(labels: np.ndarray, stride: int, inside: np.ndarray) -> None:
+    """Put 0 in `inside` where a label `stride` away in the flat `labels` is another one."""
+    own, target, after = labels[stride:], inside[stride:], labels[2 * stride :]
+    for i in range(after.size):
+        is_flat = ((labels[i] == own[i]) | (labels[i] == 0)) & (
+            (after[i] == own[i]) | (after[i] == 0)
+        )
+        target[i] = target[i] if is_flat else np.uint8(0)
+
+
+@kernel
+def clipped_residuals(
+    codes: np.ndarray, labels: np.ndarray, centres: np.ndarray, reach: np.float32
+) -> np.ndarray:
+    """Of flat `codes` from the `centres` of their labels 0..K."""
+    residuals = np.empty(codes.size, np.float32)
+    for i in range(codes.size):
+        residuals[i] = clamped(np.float32(codes[i]) - centres[labels[i]], -reach, reach)
+    return residuals
+
+
+@kernel
+def add_cell_sums(
+    labels: np.ndarray,
+    greys: np.ndarray,
+    residuals: np.ndarray,
+    by_plane: np.ndarray,
+    in_plane: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add 1, m, m m, r and m r of each voxel with a label to integer `sums` (cell, fold, 5).
+
+    m is its label's one of `greys`, and r its rounded residual. `by_plane` (z,) and `in_plane`
+    (y, x) hold twice a part of the cell, plus a part of the fold.
+    """
+    flat, width = sums.reshape(-1), labels.shape[2]
+    rounded = np.empty(width, np.int32)
+    for z in range(labels.shape[0]):
+        for y in range(labels.shape[1]):
+            own, values, places = labels[z, y], residuals[z, y], in_plane[y]
+            for x in range(width):
+                rounded[x] = np.int32(np.rint(values[x])) & -np.int32(own[x] != 0)
+            # Summing each run in registers spares a cell's stores from waiting for each other.
+            n = m = mm = r = mr = 0
+            for x in range(width):
+                grey, residual = greys[own[x]], np.int64(rounded[x])
+                n, m, mm = n + (own[x] != 0), m + grey, mm + grey * grey
+                r, mr = r + residual, mr + grey * residual
+                if x + 1 == width or places[np.uint64(x + 1)] != places[x]:
+                    at = np.uint64(5 * ((by_plane[z] & -2) + (places[x] ^ (by_plane[z] & 1))))
+                    flat[at] += n
+                    flat[at + np.uint64(1)] += m
+                    flat[at + np.uint64(2)] += mm
+                    flat[at + np.uint64(3)] += r
+                    flat[at + np.uint64(4)] += mr
+                    n = m = mm = r = mr = 0

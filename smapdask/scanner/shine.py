@@ -1,0 +1,96 @@
+"""Pores that show the material behind them, as in FIB-SEM of a sample without resin.
+
+A pore brightens over the slices before its far wall, so that wall seems to come too soon. Its near
+wall stays sharp. The difference between the two tells by how many slices to put the far one back.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from smapdask.kernels.blur import blur_shares, blurred, gaussian_weights
+from smapdask.model import GreyScale
+
+FINDING = "shine_through"
+WORDING = {
+    FINDING: ("Shine-through, corrected: pore walls moved by {:.1f} slices", "shine-through")
+}
+WARNING = (
+    "The pores show the material behind them. Their walls were put back, but pores thinner than "
+    "{:.0f} slices may be lost, so the porosity may be too low. Check a plane along z in the report."
+)
+IN_PLANE = [np.ones(1), *[gaussian_weights(1.0)] * 2]
+REACH = 3  # slices on either side of a wall
+FEWEST_WALLS, GROUPS, STANDARD_ERRORS = 200, 12, 4
+# The light of a wall falls off exponentially. For a fall to between 0.5 and 0.85 a slice, half of
+# it is reached this many times the walls' difference in softness too soon.
+SLICES_A_SOFTNESS = 2.6
+LEAST_SOFTNESS = 0.15
+
+
+@dataclass(frozen=True)
+class Shine:
+    """`delay` is in slices, and negative if the material behind has the lower z.
+
+    `pore` and `solid` are the two darkest greys, in the image's units.
+    """
+
+    delay: float
+    pore: float
+    solid: float
+
+    @property
+    def halo(self) -> int:
+        return max(math.ceil(abs(self.delay)), len(IN_PLANE[1]) // 2)
+
+    def remove(self, codes: np.ndarray, scale: GreyScale) -> None:
+        """In place, for `codes` (z, y, x): no voxel is more solid than the one `delay` before."""
+        codes, valid = (each[:: 1 if self.delay > 0 else -1] for each in (codes, codes != 0))
+        top = np.float32((self.solid - scale.low) / scale.step + 1)
+        here = np.where(valid, np.minimum(_means(codes), top), top)
+        whole, part = int(abs(self.delay)), np.float32(abs(self.delay) % 1)
+        for z, (plane, own) in enumerate(zip(codes, here, strict=True)):
+            before = (1 - part) * here[max(z - whole, 0)] + part * here[max(z - whole - 1, 0)]
+            plane[:] = np.rint(np.maximum(plane - np.maximum(own - before, 0), 1)) * valid[z]
+
+
+def find_shine(codes: np.ndarray, scale: GreyScale, pore: float, solid: float) -> Shine | None:
+    """In `codes` (z, y, x), whose two darkest classes have the codes `pore` and `solid`."""
+    if len(codes) < 4 * REACH:
+        return None
+    solidity = np.where(codes != 0, (_means(codes) - pore) / (solid - pore), np.nan)
+    sides = [_softness(solidity[::way]) for way in (1, -1)]
+    if min(len(each) for each in sides) < FEWEST_WALLS:
+        return None
+    gaps = np.subtract(*([part.mean() for part in np.array_split(s, GROUPS)] for s in sides))
+    error = gaps.std(ddof=1) / math.sqrt(GROUPS)
+    import os; os.environ.get("DBG") and print("SHINE",gaps.mean().round(2),error.round(2),len(sides[0]))
+    if abs(gaps.mean()) < max(LEAST_SOFTNESS, STANDARD_ERRORS * error):
+        return None
+    greys = scale.decode(np.array([pore, solid]))
+    return Shine(round(float(SLICES_A_SOFTNESS * gaps.mean()), 2), *greys.tolist())
+
+
+def _means(codes: np.ndarray) -> np.ndarray:
+    return blurred(codes, IN_PLANE) * blur_shares(codes != 0, IN_PLANE)
+
+
+def _softness(solidity: np.ndarray) -> np.ndarray:
+    """For each wall that ends a pore along z, the area between its profile and a sharp step.
+
+    Only walls that face z count, since a slope softens the profile too. They come by place.
+    """
+    around = solidity[REACH - 1 : -REACH, 1:-1, 1:-1], solidity[REACH : 1 - REACH, 1:-1, 1:-1]
+    y, x, z = np.nonzero(((around[0] < 0.5) & (around[1] >= 0.5)).transpose(1, 2, 0))
+    steps, y, x = z + np.arange(2 * REACH)[:, None], y + 1, x + 1
+    profiles, middle = solidity[steps, y, x], steps[REACH - 1 : REACH + 1]
+    slopes = np.hypot(
+        (solidity[middle, y + 1, x] - solidity[middle, y - 1, x]).sum(axis=0),
+        (solidity[middle, y, x + 1] - solidity[middle, y, x - 1]).sum(axis=0),
+    )
+    is_wall = (profiles[:REACH] < 0.5).all(axis=0) & (profiles[REACH:] >= 0.5).all(axis=0)
+    is_wall &= (profiles[-1] - profiles[0] > 0.4) & (profiles[-1] < 1.5) & np.isfinite(slopes)
+    if is_wall.any():
+        is_wall &= slopes <= np.median(slopes[is_wall])
+    return profiles[:REACH, is_wall].sum(axis=0) + (1 - profiles[REACH:, is_wall]).sum(axis=0)
