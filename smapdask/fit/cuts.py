@@ -5,6 +5,7 @@ import numpy as np
 from smapdask.kernels.blur import gaussian_weights
 
 BINS = 128
+CLEAR_DIP = 0.6
 VALLEY_SMOOTHING = gaussian_weights(2.0, 4)
 
 
@@ -33,11 +34,20 @@ class Histogram:
 
     def valley(self) -> np.ndarray:
         """The one cut at the deepest dip between two peaks, or none."""
+        roots, rims = self._dips()
+        floor = np.flatnonzero(rims - roots == (rims - roots).max())
+        return self.edges[floor[[len(floor) // 2]]] if (rims > roots).any() else np.empty(0)
+
+    def valleys(self) -> np.ndarray:
+        """A cut in the middle of each clear dip."""
+        roots, rims = self._dips()
+        ends = np.flatnonzero(np.diff(roots < CLEAR_DIP * rims))
+        return self.edges[(ends[::2] + ends[1::2]) // 2 + 1]
+
+    def _dips(self) -> tuple[np.ndarray, np.ndarray]:
+        """The roots of the counts, and the level to which water would fill them."""
         roots = np.sqrt(np.convolve(self.counts, VALLEY_SMOOTHING, "same"))
-        rims = np.minimum(np.maximum.accumulate(roots), np.maximum.accumulate(roots[::-1])[::-1])
-        depths = rims - roots
-        floor = np.flatnonzero(depths == depths.max())
-        return self.edges[floor[[len(floor) // 2]]] if depths.any() else np.empty(0)
+        return roots, np.minimum(*(np.maximum.accumulate(roots[::way])[::way] for way in (1, -1)))
 
     def tails(self) -> np.ndarray:
         """Halfway from the median to either end."""

@@ -50,9 +50,8 @@ class Description:
         chosen, self.weights = stratified(regions.local[0][INNER][usable], SITES)
         steps = np.array(used) @ (valid[0].size, valid.shape[2], 1)
         self.sites = np.flatnonzero(usable)[chosen] + steps[:, None]
-        self.context = (
-            1 + np.isin(steps, EARLIER[: LABEL_CONTEXT - 2 * thick.all()] @ valid.strides).sum()
-        )
+        nearest = EARLIER[: LABEL_CONTEXT - 2 * thick.all()].tolist()
+        self.context = 1 + sum(offset.tolist() in nearest for offset in used)
         self.roots = np.sqrt(self.weights).astype(np.float32)
         self.images = [channel.take(self.sites) for channel in self.greys.values]
 

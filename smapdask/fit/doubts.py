@@ -6,7 +6,7 @@ import numpy as np
 
 from smapdask.fit.choice import Choice
 from smapdask.fit.cuts import Histogram
-from smapdask.fit.judge import Candidate
+from smapdask.fit.judge import COMMON_WEIGHT, Candidate
 from smapdask.fit.search import LENIENT, STRICT
 from smapdask.kernels.lattice import Lattice
 from smapdask.scanner.imaging import class_sizes
@@ -14,7 +14,7 @@ from smapdask.scanner.imaging import class_sizes
 CLOSE_SCORE = 0.05  # of the winner's
 CLOSE_CALL_SHARE = 0.02  # of the voxels; a rarer class leaves the other fractions as they are
 CLEAR_SEPARATION = 4.5  # from here on, calibration puts the edges in one place from any start
-NO_VALLEY = 3.0  # a flat histogram has 2.9
+NO_VALLEY = 4.0  # a flat histogram has 2.9
 # A further class that is no phase counts if it adds this much score, and takes this many voxels.
 UNEXPLAINED_GAIN, UNEXPLAINED_SHARE = 0.2, 0.1
 COMMON_SHARE = 0.05
@@ -67,12 +67,13 @@ def _close_runner_up(choice: Choice, given: int | None) -> str | None:
 
 
 def _no_valley(choice: Choice, given: int | None) -> str | None:
-    merging = [b.pair for b in choice.best.borders if b.separation < NO_VALLEY and not b.by_spread]
+    common = (b for b in choice.best.borders if b.weight > COMMON_WEIGHT and not b.by_spread)
+    merging = [border.pair for border in common if border.separation < NO_VALLEY]
     if not merging:
         return None
     pairs = ", and of ".join(f"classes {a + 1} and {b + 1}" for a, b in merging)
     return (
-        f"The greys of {pairs} run into each other, with no valley between them, so the scan does "
+        f"The greys of {pairs} run into each other, with hardly a valley between them, so the scan does "
         "not say where one ends. Check the edges in the report, or use --scribbles."
     )
 

@@ -29,10 +29,10 @@ RESIDUAL_BYTES = 36  # a voxel: local means, distances, labels and residuals
 Wanted = list[tuple[int, str, Cells]]
 
 
-def steps_of(means: np.ndarray, level: Level, plain: Brightness) -> Brightness:
+def steps_of(means: np.ndarray, level: Level, plain: Brightness, every: bool = False) -> Brightness:
     """With any steps along z, from local means (c, z, y, x) in its codes; NaN is no data."""
     tables = [
-        drift.steps(own.reshape(len(own), -1) - pivot)
+        drift.steps(own.reshape(len(own), -1) - pivot, every)
         for own, pivot in zip(means, plain.pivots, strict=True)
     ]
     terms = tuple(
@@ -58,7 +58,12 @@ class SliceMeans:
         level = Level(triple(means.shape[1:]), (1, 1e3, 1e3))  # its columns are no neighbours
         codes, whole = np.nan_to_num(means + 0.5).astype(np.uint16), [Box.whole(level.shape)]
         sample = EncodedSample(whole, whole, level, plain.scales, codes, None, False)
-        self.fit = Backfit(sample, level, steps_of(means, level, plain))
+        self.fit, self.means, self.plain = Backfit(sample, level, plain), means, plain
+
+    def started(self, every: bool = False) -> Brightness:
+        """Begin anew from the steps along z."""
+        self.fit.take(steps_of(self.means, self.fit.whole, self.plain, every))
+        return self.brightness()
 
     def brightness(self) -> Brightness:
         """Its terms, for the scan itself."""

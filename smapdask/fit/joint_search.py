@@ -12,6 +12,7 @@ from smapdask.kernels.blur import blurred
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.brightness import Brightness
 from smapdask.scanner.flaws import DRIFT, FLAWS, SHADING
+from smapdask.scanner.imaging import class_sizes
 from smapdask.scanner.residuals import Plateaus
 from smapdask.scanner.scan import Scan
 from smapdask.scanner.shine import Shine, find_shine
@@ -20,7 +21,7 @@ MOST_ROUNDS = 3
 COMMON_SHARE = 0.1
 FIRM_SEPARATION = 4.5  # with less, labels follow any correction, and so confirm it
 NO_VALLEY = 3.7
-CLEARER = 1.07
+BETTER = 1.1
 SQUARE = [np.ones(1), np.ones(5), np.ones(5)]
 
 
@@ -34,8 +35,8 @@ class JointSearch:
         self.plain = start = Brightness(sample.scales, pivots, ((),) * len(pivots))
         if self.is_whole:
             counts = np.where(sample.valid, blurred(sample.valid, SQUARE), np.nan)
-            means = np.array([blurred(channel, SQUARE) / counts for channel in sample.codes])
-            start = steps_of(means, scan.image.level, start)
+            self.means = np.array([blurred(channel, SQUARE) / counts for channel in sample.codes])
+            start = steps_of(self.means, scan.image.level, start)
         self.fit = Backfit(sample, scan.image.level, start)
         self.slice_means: SliceMeans | None = None
 
@@ -46,7 +47,7 @@ class JointSearch:
     def run(self) -> Search:
         """The search for classes on the corrected sample."""
         first, start = self._search(), self.fit.brightness
-        search = self._detrended(first)
+        search = self._detrended(self._levelled(first))
         for _ in range(MOST_ROUNDS):
             count, before, was_firm = search.winner().count, self.fit.codes, _is_firm(search)
             plateaus = self._fit_flaws(search, self._plateaus(search))
@@ -55,8 +56,8 @@ class JointSearch:
             search = self._search()
             if was_firm and search.winner().count == count:
                 break
-        # Labels that are not firm confirm any correction. One that leaves them so is not believed.
-        if not _is_firm(search) and search.winner().firmness < CLEARER * first.winner().firmness:
+        # Labels that are not firm confirm any correction, so it must make them worth more too.
+        if not _is_firm(first) and search.winner().score() < BETTER * first.winner().score():
             self.fit.take(start)
             search, plateaus = first, self._plateaus(first)
         if not self.is_whole:
@@ -75,6 +76,21 @@ class JointSearch:
 
     def _search(self) -> Search:
         return search_classes(self.runner.on_threads(), Greys.of(self.fit.codes, self.sample.level))
+
+    def _levelled(self, search: Search) -> Search:
+        """Classes that each keep to some slices may be the same ones, at a wandering brightness."""
+        count, start = search.winner().count, self.fit.brightness
+        if count < 3 or not self._changes_along_z(search.full_labels(search.winner())):
+            return search
+        if self.is_whole:
+            self.fit.take(steps_of(self.means, self.scan.image.level, self.plain, every=True))
+        else:
+            self.slice_means = SliceMeans(self.runner, self.scan, self.plain)
+            self.fit.take(self.slice_means.started(every=True))
+        if _is_firm(found := self._search()) and 1 < found.winner().count < count:
+            return found
+        self.fit.take(self.slice_means.started() if self.slice_means else start)
+        return self._search() if self.slice_means and any(self.fit.brightness.terms) else search
 
     def _detrended(self, search: Search) -> Search:
         """Classes without a valley may only be bands of one. So try the shading of one class."""
@@ -106,7 +122,7 @@ class JointSearch:
             if self.is_whole or not (drifts or self._changes_along_z(labels)):
                 return found
             self.slice_means = SliceMeans(self.runner, self.scan, self.plain)
-            if any((stepped := self.slice_means.brightness()).terms):
+            if any((stepped := self.slice_means.started()).terms):
                 self.fit.take(stepped)
                 plateaus = self._plateaus(self._search())
         self.slice_means.fit.run(plateaus, [DRIFT])
@@ -115,14 +131,12 @@ class JointSearch:
 
     def _changes_along_z(self, labels: np.ndarray) -> bool:
         """Whether a common class ends somewhere along z, as after a step between two tiles."""
-        tiles = zip(self.sample.boxes, self.sample.places, strict=True)
-        sizes = np.array([
-            np.bincount(labels[place.slices()].ravel(), minlength=labels.max() + 1)[1:]
-            for _, place in sorted(tiles)
-        ])  # fmt: skip
+        tiles, count = sorted(zip(self.sample.boxes, self.sample.places, strict=True)), labels.max()
+        pieces = labels if self.is_whole else [labels[place.slices()] for _, place in tiles]
+        sizes = np.array([class_sizes(piece, count) for piece in pieces])
         shares = [part.sum(axis=0) / max(part.sum(), 1) for part in np.array_split(sizes, 4)]
         most, least = np.max(shares, axis=0), np.min(shares, axis=0)
-        is_stack = len({box.start[0] for box in self.sample.boxes}) > 1
+        is_stack = len(labels) >= 4 if self.is_whole else tiles[0][0].start[0] < tiles[-1][0].start[0]
         return is_stack and bool(((most > COMMON_SHARE) & (least < most / 20)).any())
 
 

@@ -96,8 +96,8 @@ class Candidate:
         return are_apart(self.borders, standard) and not (self.splits_noise or self.spent_on_edges)
 
     def merit(self, standard: Standard = USUAL) -> float:
-        is_faint = self.count > 2 and self.separation < standard.separation
-        return self.score(standard) * (FAINT_SHARE if is_faint else 1)
+        faint = sum(border.separation < standard.separation for border in self.borders)
+        return self.score(standard) * FAINT_SHARE ** (faint if self.count > 2 else 0)
 
 
 def are_apart(found: list[Border], standard: Standard) -> bool:

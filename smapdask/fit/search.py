@@ -48,9 +48,8 @@ class Search:
         """The best with `count` classes; with fewer, if more would only split noise."""
         best = self.candidates[0]
         if self.regions.sizes.sum() < FEWEST_VOXELS:
-            return max(
-                (each for each in self.candidates if each.count <= count), key=lambda c: c.count
-            )
+            allowed = (each for each in self.candidates if each.count <= count)
+            return max(allowed, key=lambda each: each.count)
         for size in range(2, count + 1):
             merits = {
                 each: (each.score(GIVEN) - best.score(GIVEN))
@@ -77,8 +76,18 @@ class Search:
                 default=None,
             )
             self.front = best.classes if best else self._in_order(fresh[0][1])
-            if best and best is self.winner():
+            # A class that was added earlier may be idle now, or the only faint one.
+            if best and (best is self.winner() or best.score() > self.winner().score()):
                 self.enter(self._merges(best))
+
+    def leap(self) -> None:
+        """To all the peaks at once. On the way there, classes of several peaks look indistinct."""
+        values, before = self.regions.features[0], self.winner()
+        cuts = Histogram(values, self.regions.sizes).valleys()
+        if before.count < len(cuts) + 1 <= MOST_INFERRED:
+            self.enter([("the histogram's peaks", cuts.searchsorted(values))])
+            if self.winner() is not before:
+                self.grow_from_winner()
 
     def try_one_more(self) -> None:
         """The plain runner-up, which tells what the winner leaves unexplained."""
@@ -167,6 +176,7 @@ def search_classes(runner: Runner, greys: Greys, finer: Search | None = None) ->
     """At the resolution where the phases stand out best. Heavy noise or blur needs a lower one."""
     search = Search(runner, greys, finer)
     search.grow()
+    search.leap()
     own = search.winner()
     is_firm = own.count > 1 and own.firmness >= FIRM_SEPARATION
     if is_firm or greys.valid.sum() < FEWEST_BINNED_VOXELS * np.prod(greys.level.factors):

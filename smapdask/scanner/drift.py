@@ -31,12 +31,12 @@ def jump_estimators(cells: Cells) -> list[Estimator]:
     return [local((0, 0, 0), False, (TREND, 0, 0))]
 
 
-def steps(means: np.ndarray) -> np.ndarray | None:
+def steps(means: np.ndarray, every: bool = False) -> np.ndarray | None:
     """A first table (offset or gain - 1, z), from local means (z, column) less the pivot.
 
     It needs no labels, which a large step would mislead. Neighbouring slices hold nearly the same
     structure, so where all of it jumps in grey, the brightness did. Flat layers share none.
-    NaN is no data. None means that there is no such step.
+    NaN is no data. None means that there is no such step. `every` takes small and slow ones too.
     """
     means = means[:, :: means.shape[1] // MOST_VOXELS | 1]
     slices = np.flatnonzero(np.isfinite(means).sum(axis=1) >= FEWEST_VOXELS)
@@ -58,13 +58,12 @@ def steps(means: np.ndarray) -> np.ndarray | None:
         weights = both * np.exp(-(misfits**2) / (9 * squares))
     jumps = np.hypot(b - a, spread_b - spread_a) / np.minimum(spread_a, spread_b)
     errors = np.sqrt(10 * squares / np.maximum(both.sum(axis=1, keepdims=True), 1))
-    is_jump = (jumps > np.maximum(LEAST_JUMP, JUMP_ERRORS * errors)) & (
-        1 - squares / 2 > LEAST_PERSISTENCE
-    )
+    persists = 1 - squares[:, 0] / 2 > LEAST_PERSISTENCE
+    is_jump = jumps[:, 0] > np.maximum(LEAST_JUMP, JUMP_ERRORS * errors[:, 0])
     # Large shapes change whole slices too, but by much the same from one slice to the next.
     moves = np.pad(((b - a) / spread_a)[:, 0], 1)
     is_sudden = np.abs(moves[1:-1] - (moves[:-2] + moves[2:]) / 2) > 0.7 * np.abs(moves[1:-1])
-    found = np.flatnonzero(is_jump[:, 0] & is_sudden)
+    found = np.flatnonzero(persists & ((is_jump & is_sudden) | every))
     if not found.size:
         return None
     table = np.tile([[0.0], [1.0]], len(means))

@@ -25,8 +25,8 @@ REACH = 3  # slices on either side of a wall
 FEWEST_WALLS, GROUPS, STANDARD_ERRORS = 200, 12, 4
 # The light of a wall falls off exponentially. For a fall to between 0.5 and 0.85 a slice, half of
 # it is reached this many times the walls' difference in softness too soon.
-SLICES_A_SOFTNESS = 2.6
-LEAST_SOFTNESS = 0.15
+SLICES_A_SOFTNESS = 2.9
+LEAST_SOFTNESS = 0.22  # scans without it measured up to 0.13
 
 
 @dataclass(frozen=True)
