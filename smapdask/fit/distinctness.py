@@ -40,10 +40,12 @@ class Border(NamedTuple):
     ends: tuple[float, float]
 
 
-def borders(regions: Regions, classes: np.ndarray) -> list[Border]:
+def borders(regions: Regions, classes: np.ndarray, least_share: float = 0) -> list[Border]:
+    """Among the classes that hold at least so much of the sample."""
     centres, members = regions.centres(classes), _members(classes)
-    found = []
-    for a, b in _neighbours(centres[:, :-1]):
+    totals, found = np.bincount(classes, regions.sizes), []
+    among = np.flatnonzero(totals >= least_share * totals.sum()).tolist()
+    for a, b in ((among[i], among[j]) for i, j in _neighbours(centres[among, :-1])):
         step, sizes = centres[b] - centres[a], [regions.sizes[members[k]] for k in (a, b)]
         by_spread = bool(abs(step[-1]) > 2 * np.linalg.norm(step[:-1]))
         axis = step * ((np.arange(len(step)) == len(step) - 1) == by_spread)

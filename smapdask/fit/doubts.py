@@ -6,7 +6,7 @@ import numpy as np
 
 from smapdask.fit.choice import Choice
 from smapdask.fit.cuts import Histogram
-from smapdask.fit.judge import COMMON_WEIGHT, Candidate
+from smapdask.fit.judge import COMMON_WEIGHT, LEAST_WEIGHT, NO_VALLEY, Candidate
 from smapdask.fit.search import LENIENT, STRICT
 from smapdask.kernels.lattice import Lattice
 from smapdask.scanner.imaging import class_sizes
@@ -14,7 +14,6 @@ from smapdask.scanner.imaging import class_sizes
 CLOSE_SCORE = 0.05  # of the winner's
 CLOSE_CALL_SHARE = 0.02  # of the voxels; a rarer class leaves the other fractions as they are
 CLEAR_SEPARATION = 4.5  # from here on, calibration puts the edges in one place from any start
-NO_VALLEY = 4.0  # a flat histogram has 2.9
 # A further class that is no phase counts if it adds this much score, and takes this many voxels.
 UNEXPLAINED_GAIN, UNEXPLAINED_SHARE = 0.2, 0.1
 COMMON_SHARE = 0.05
@@ -67,11 +66,15 @@ def _close_runner_up(choice: Choice, given: int | None) -> str | None:
 
 
 def _no_valley(choice: Choice, given: int | None) -> str | None:
-    common = (b for b in choice.best.borders if b.weight > COMMON_WEIGHT and not b.by_spread)
-    merging = [border.pair for border in common if border.separation < NO_VALLEY]
+    merging = [
+        border.pair
+        for border in choice.best.borders
+        for weight, separation in ((COMMON_WEIGHT, NO_VALLEY), (LEAST_WEIGHT, STRICT.separation))
+        if border.weight > weight and border.separation < separation and not border.by_spread
+    ]
     if not merging:
         return None
-    pairs = ", and of ".join(f"classes {a + 1} and {b + 1}" for a, b in merging)
+    pairs = ", and of ".join(f"classes {a + 1} and {b + 1}" for a, b in sorted(set(merging)))
     return (
         f"The greys of {pairs} run into each other, with hardly a valley between them, so the scan does "
         "not say where one ends. Check the edges in the report, or use --scribbles."
@@ -92,11 +95,15 @@ def _unexplained(choice: Choice, given: int | None) -> str | None:
     return None
 
 
+def _shared(best: Candidate, rival: Candidate, sizes: np.ndarray) -> np.ndarray:
+    table = np.zeros((best.count, rival.count))
+    np.add.at(table, (best.classes, rival.classes), sizes / sizes.sum())
+    return table
+
+
 def _new_share(best: Candidate, rival: Candidate, sizes: np.ndarray) -> float:
     """Of the voxels, those that the rival parts from the bulk of their class."""
-    table = np.zeros((best.count, rival.count))
-    np.add.at(table, (best.classes, rival.classes), sizes)
-    return float(1 - table.max(axis=1).sum() / sizes.sum())
+    return float(1 - _shared(best, rival, sizes).max(axis=1).sum())
 
 
 def _threshold_does_better(choice: Choice, labels: np.ndarray) -> str | None:
@@ -136,6 +143,7 @@ def _leeway(choice: Choice) -> np.ndarray:
         np.bincount(each.classes, sizes) / sizes.sum()
         for each in choice.search.candidates
         if each.count == best.count and each.score() >= least and not each.spent_on_edges
+        if (_shared(best, each, sizes).argmax(axis=1) == np.arange(best.count)).all()
     ]
     unclear = {k for b in best.borders if b.separation < CLEAR_SEPARATION for k in b.pair}
     moves = np.abs(

@@ -59,7 +59,11 @@ class Greys:
         counts, *sums = np.sum(
             [stack[:, a::z, b::y, c::x] for a, b, c in np.ndindex(factors)], axis=0
         )
-        return Greys(np.array(sums) / np.maximum(counts, 1), counts > 0, level)
+        # The mean nearby stands in for missing voxels, or their parents would be the noisiest.
+        near, whole = [gaussian_weights(1.0)] * 3, np.float32(z * y * x)
+        missing = (whole - counts) * (counts > 0) / np.maximum(blurred(counts, near), 1e-6)
+        values = np.array([(each + missing * blurred(each, near)) / whole for each in sums])
+        return Greys(values, counts > 0, level)
 
     def unbinned(self, labels: np.ndarray) -> np.ndarray:
         """Labels of `binned()` on this level."""

@@ -6,6 +6,7 @@ from smapdask.fit.backfit import Backfit
 from smapdask.fit.flaw_passes import SliceMeans, steps_of, with_fine_flaws
 from smapdask.fit.grey_scale import with_fine_steps
 from smapdask.fit.greys import Greys
+from smapdask.fit.judge import NO_VALLEY, USUAL
 from smapdask.fit.sample import EncodedSample
 from smapdask.fit.search import Search, search_classes
 from smapdask.kernels.blur import blurred
@@ -20,8 +21,8 @@ from smapdask.scanner.shine import Shine, find_shine
 MOST_ROUNDS = 3
 COMMON_SHARE = 0.1
 FIRM_SEPARATION = 4.5  # with less, labels follow any correction, and so confirm it
-NO_VALLEY = 3.7
 BETTER = 1.1
+ABSENT = 20, 5  # how many times rarer a class must be somewhere, in tiles and in a whole scan
 SQUARE = [np.ones(1), np.ones(5), np.ones(5)]
 
 
@@ -57,7 +58,8 @@ class JointSearch:
             if was_firm and search.winner().count == count:
                 break
         # Labels that are not firm confirm any correction, so it must make them worth more too.
-        if not _is_firm(first) and search.winner().score() < BETTER * first.winner().score():
+        is_better = search.winner().score() >= BETTER * first.winner().score()
+        if not (_is_firm(first) or (is_better and search.winner().firmness >= NO_VALLEY)):
             self.fit.take(start)
             search, plateaus = first, self._plateaus(first)
         if not self.is_whole:
@@ -94,12 +96,12 @@ class JointSearch:
 
     def _detrended(self, search: Search) -> Search:
         """Classes without a valley may only be bands of one. So try the shading of one class."""
-        if search.firmest(NO_VALLEY).count > 1 or search.winner().count == 1:
+        if search.firmest(USUAL.separation).count > 1 or search.winner().count == 1:
             return search
         start, before = self.fit.brightness, self.fit.codes
         plateaus = self.fit.run(self._plateaus(search, self.sample.valid.view(np.uint8)), [SHADING])
         if self.fit.has_moved(before, plateaus):
-            if (found := self._search()).firmest(NO_VALLEY).count > 1:
+            if (found := self._search()).firmest(USUAL.separation).count > 1:
                 return found
             self.fit.take(start)
         return search
@@ -137,7 +139,7 @@ class JointSearch:
         shares = [part.sum(axis=0) / max(part.sum(), 1) for part in np.array_split(sizes, 4)]
         most, least = np.max(shares, axis=0), np.min(shares, axis=0)
         is_stack = len(labels) >= 4 if self.is_whole else tiles[0][0].start[0] < tiles[-1][0].start[0]
-        return is_stack and bool(((most > COMMON_SHARE) & (least < most / 20)).any())
+        return is_stack and bool(((most > COMMON_SHARE) & (least < most / ABSENT[self.is_whole])).any())
 
 
 def _is_firm(search: Search) -> bool:

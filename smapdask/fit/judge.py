@@ -18,7 +18,8 @@ GAP_WEIGHT, CLEAR_GAPS = 0.05, (5.5, 12)
 FAINT_SEPARATION, FAINT_SHARE = 0.8, 0.65
 # Two classes need no valley if both are common: 0.3 nats a voxel is 9% against 91%.
 LEAST_WEIGHT, LEAST_SEPARATION = 0.3, 1.7
-COMMON_WEIGHT = 0.1  # 2% against 98%
+RARE_SHARE, COMMON_WEIGHT = 0.02, 0.1  # the weight is that of 2% against 98%
+NO_VALLEY = 3.0  # a flat histogram has 2.9
 LEAST_STEP = 1.1  # an edge's steepness over that of a class between two others
 # Fringes measured 12 and 33, and phases at most 2.6.
 MOST_RIM_RATIO = 5.0
@@ -51,6 +52,7 @@ class Candidate:
         classes: 0..K-1 for each region.
         labels: 1..K for each voxel.
         saving: The nats a voxel by which its labels shorten the image's description.
+        gaps: What its clear gaps in grey add to that.
         label_cost: The nats a voxel of the labels themselves.
         splits_noise: Whether some border cuts through what looks like smooth noise.
         spent_on_edges: Whether some class is only the slope of an edge, or a fringe along one.
@@ -61,6 +63,7 @@ class Candidate:
     labels: np.ndarray
     borders: list[Border]
     saving: float
+    gaps: float
     label_cost: float
     splits_noise: bool
     spent_on_edges: bool
@@ -86,11 +89,8 @@ class Candidate:
 
     def score(self, standard: Standard = USUAL) -> float:
         """Nats a voxel saved in all; one class scores 0."""
-        net, more = self.saving - standard.label_weight * self.label_cost, self.count - 1
-        for border in self.borders:
-            gap = np.clip(border.separation, *CLEAR_GAPS) / CLEAR_GAPS[0]
-            net += GAP_WEIGHT * border.weight * np.log(gap)
-        return net - more * (CLASS_SHARE * abs(net) + CLASS_COST)
+        net = self.saving + self.gaps - standard.label_weight * self.label_cost
+        return net - (self.count - 1) * (CLASS_SHARE * abs(net) + CLASS_COST)
 
     def holds_phases(self, standard: Standard = USUAL) -> bool:
         return are_apart(self.borders, standard) and not (self.splits_noise or self.spent_on_edges)
@@ -120,7 +120,7 @@ class Judge:
         self.regions, self.description, self.relief = regions, Description(regions), Relief(regions)
         nothing, labels = np.zeros(len(regions.sizes), np.uint8), regions.greys.valid.view(np.uint8)
         self.plain_cost = self.description.image_cost(labels, regions.centres(nothing), False)
-        self.candidates = [Candidate("one class", nothing, labels, [], 0, 0, False, False)]
+        self.candidates = [Candidate("one class", nothing, labels, [], 0, 0, 0, False, False)]
 
     def are_alike(self, first: np.ndarray, second: np.ndarray) -> bool:
         if first.max() != second.max():
@@ -143,8 +143,16 @@ class Judge:
             for border, profile in zip(by_grey, profiles, strict=True)
         )
         on_edges = self._has_a_slope(by_grey, profiles) or self._has_a_rim(by_grey, labels)
-        label_cost = self.description.label_cost(labels)
-        return Candidate(source, classes, labels, found, saving, label_cost, splits_noise, on_edges)
+        nats = saving, self._gaps(classes, found), self.description.label_cost(labels)
+        return Candidate(source, classes, labels, found, *nats, splits_noise, on_edges)
+
+    def _gaps(self, classes: np.ndarray, found: list[Border]) -> float:
+        """A rare class between two others does not close the gap between those."""
+        every = {border.pair: border for border in found}
+        if len(found) > 1 and min(border.weight for border in found) < COMMON_WEIGHT:
+            every |= {each.pair: each for each in borders(self.regions, classes, RARE_SHARE)}
+        weights, gaps = np.reshape([(b.weight, b.separation) for b in every.values()], (-1, 2)).T
+        return GAP_WEIGHT * float(weights @ np.log(gaps.clip(*CLEAR_GAPS) / CLEAR_GAPS[0]))
 
     def _has_a_slope(self, found: list[Border], profiles: list[np.ndarray]) -> bool:
         """A class between two others must be flatter than the edges that lead to them."""

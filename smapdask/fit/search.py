@@ -7,7 +7,7 @@ import numpy as np
 from smapdask.fit.cuts import Histogram
 from smapdask.fit.distinctness import borders, halfway
 from smapdask.fit.greys import Greys
-from smapdask.fit.judge import USUAL, Candidate, Judge, Standard, are_apart, divides_in_two
+from smapdask.fit.judge import NO_VALLEY, USUAL, Candidate, Judge, Standard, are_apart, divides_in_two
 from smapdask.fit.regions import Regions
 from smapdask.runtime.runner import Runner
 
@@ -37,7 +37,11 @@ class Search:
         phases = [each for each in self.candidates if each.holds_phases(standard)]
         # An image that is not noise has more than one class, however little they save.
         has_structure = any(divides_in_two(each.borders) for each in phases)
-        return max(phases[has_structure:], key=lambda each: each.merit(standard))
+        best = max(phases[has_structure:], key=lambda each: each.merit(standard))
+        if best.count == 2 and best.separation < NO_VALLEY:
+            # Cheap labels would pull such a cut into a tail, which no valley holds it back from.
+            return max((each for each in phases if each.count == 2), key=lambda each: each.saving)
+        return best
 
     def firmest(self, separation: float) -> Candidate:
         """The best whose classes lie at least so far apart. It may have only one."""

@@ -114,6 +114,7 @@ class SelfCalibration:
         self.scanner = scanner._replace(
             means=(self.kept_apart(low + step * scanner.means) - low) / step
         )
+        import os; os.environ.get("DBG") and print("   SC",np.round(self.scanner.sigmas,2),round(fitted.fringe,2),round(self.scanner.fringe,2),np.round(100*np.bincount(truth.ravel())[1:]/np.count_nonzero(truth),1))
         jobs: list[Callable[[], Any]] = [
             partial(clean_scan, truth, self.scanner),
             partial(real_noise, codes, truth, fitted),
@@ -142,7 +143,7 @@ class SelfCalibration:
         return Planes(boundary, self.model.grey_scales, evidence_for(self.model, codes), codes)
 
     def _untrained(self) -> Boundary:
-        (low, step), (_, means, noise) = decoding(self.model.grey_scales).T, self.scanner
+        (low, step), (_, means, noise, _) = decoding(self.model.grey_scales).T, self.scanner
         origin = means.mean(axis=0)
         unit = np.maximum(np.sqrt(noise.mean(axis=0)), np.ptp(means, axis=0) / 6)
         centres, reach = (means - origin) / unit, GREY_LIMIT * np.sqrt(noise) / unit

@@ -1,7 +1,10 @@
-"""A model of the scanner, y = Gaussian blur * mean[labels] + noise, and scans simulated with it."""
+"""A model of the scanner, y = kernel * mean[labels] + noise, and scans simulated with it.
+
+The kernel is a Gaussian blur, less a share of a wider one where the edges overshoot.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +17,14 @@ from smapdask.runtime.sites import thinning_period
 BLUR_SITES = 50_000
 FEWEST_BLUR_PLANES = 4
 MEAN_SITES = 300_000  # an error of 1% of the contrast in a mean moves a fraction by half a point
-WIDEST_BLUR = 3.0  # voxels
+WIDEST_BLUR = 7.0  # voxels
 OVERSHOOT = 1.6  # the fit answers only part of a change in the true blur
 WILD = 6  # standard deviations; a larger residual is a wrong label rather than noise
 NUDGE = 0.05  # of a variance, in voxels squared, for its derivative
-_SIGMAS = np.linspace(0.1, WIDEST_BLUR, 200)
-_OFFSETS = np.arange(-12, 13)
+FRINGE_WIDTH = 4.0  # the variance of the wider blur over that of the blur
+FRINGES = 0, 3
+_SIGMAS = np.linspace(0.1, WIDEST_BLUR, 500)
+_OFFSETS = np.arange(-28, 29)
 _KERNELS = np.exp(-0.5 * (_OFFSETS / _SIGMAS[:, None]) ** 2)
 _VARIANCES = _KERNELS @ _OFFSETS**2 / _KERNELS.sum(axis=1)
 
@@ -31,11 +36,13 @@ class Scanner(NamedTuple):
         blur: The variance of the sampled Gaussian along z, y and x.
         means: (classes, channels), before the blur.
         noise: (classes, channels), variances.
+        fringe: The share of the wider blur that is taken away. A glow around edges adds some.
     """
 
     blur: np.ndarray
     means: np.ndarray
     noise: np.ndarray
+    fringe: float = 0.0
 
     @property
     def sigmas(self) -> np.ndarray:
@@ -50,49 +57,58 @@ class Scanner(NamedTuple):
             np.clip(blur, 0, _VARIANCES[-1]),
             self.means + simulated_with.means - recovered.means,
             self.noise * np.clip(simulated_with.noise / recovered.noise, 0.5, 2),
+            float(np.clip(self.fringe + simulated_with.fringe - recovered.fringe, *FRINGES)),
         )
 
 
 def fit_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: int) -> Scanner:
     """Least squares, by Gauss-Newton steps from `guess`."""
     classes, blur, depth, plane = len(guess.means), guess.blur, len(labels), labels[0].size
+    fringe = guess.fringe
     many, middle = _sites(labels, classes), guess.means.mean(axis=0)
     weights = (1 / np.sqrt(guess.noise.mean(axis=0))).astype(np.float32)[:, None]
     axes = [axis for axis in range(3) if labels.shape[axis] > 1]
 
-    def fitter(sites: np.ndarray, period: int) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
+    def fitter(sites: np.ndarray, period: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """For `sites` in every plane of a `period`."""
         values = codes.reshape(len(codes), -1).take(sites, 1) - middle.astype(np.float32)[:, None]
         depths, z = np.arange(period // 2, depth, period), sites // plane
         held = sites - (z - z // period) * plane
 
-        def fit(blur: np.ndarray) -> tuple[np.ndarray, ...]:
+        def shares_of(blur: np.ndarray) -> np.ndarray:
             fields = class_shares(labels, classes, list(map(_kernel, blur)), depths)
             shares = fields.take(held, 1).astype(np.float32)
-            shares /= shares.sum(axis=0)
+            return shares / shares.sum(axis=0)
+
+        def fit(shares: np.ndarray, wide: np.ndarray, fringe: float) -> tuple[np.ndarray, ...]:
+            shares = shares + np.float32(fringe) * (shares - wide)
             # A class without voxels keeps its mean.
             normal = shares @ shares.T + 1e-3 * np.eye(classes)
             means = np.linalg.solve(normal, shares @ values.T + 1e-3 * (guess.means - middle))
-            return values - means.T.astype(np.float32) @ shares, shares, means + middle
+            return values - means.T.astype(np.float32) @ shares, means + middle
 
-        return fit
+        return shares_of, fit
 
     period = max(min(len(many) // BLUR_SITES, depth // FEWEST_BLUR_PLANES), 1)
-    fit = fitter(many[many // plane % period == period // 2], period)
+    shares_of, fit = fitter(many[many // plane % period == period // 2], period)
     for _ in range(rounds):
-        residuals = fit(blur)[0]
-        nudged = (fit(blur + NUDGE * np.eye(3)[axis])[0] for axis in axes)
+        shares, wide = shares_of(blur), shares_of(_wider(blur))
+        residuals = fit(shares, wide, fringe)[0]
+        nudged = [fit(shares_of(blur + NUDGE * np.eye(3)[a]), wide, fringe)[0] for a in axes]
+        nudged.append(fit(shares, wide, fringe + NUDGE)[0])
         slopes = np.array([((residuals - each) * weights).ravel() / NUDGE for each in nudged])
-        change = np.zeros(3)
-        change[axes] = np.linalg.solve(
-            slopes @ slopes.T + np.eye(len(axes)), slopes @ (residuals * weights).ravel()
-        )
-        blur = np.clip(blur + change.clip(-1, 1 + blur), 0, _VARIANCES[-1] - NUDGE)
-    residuals, shares, means = fitter(many, 1)(blur)
+        normal, pull = slopes @ slopes.T + np.eye(len(slopes)), slopes @ (residuals * weights).ravel()
+        moved = float(np.clip(fringe + np.linalg.solve(normal, pull)[-1].clip(-1, 1), *FRINGES))
+        change, pull = np.zeros(3), pull - normal[-1] * (moved - fringe)
+        change[axes] = np.linalg.solve(normal[:-1, :-1], pull[:-1])
+        blur, fringe = np.clip(blur + change.clip(-1, 1 + blur), 0, _VARIANCES[-1] - NUDGE), moved
+    shares_of, fit = fitter(many, 1)
+    shares = shares_of(blur)
+    residuals, means = fit(shares, shares_of(_wider(blur)) if fringe else shares, fringe)
     purity = np.square(shares**2)
     squares = np.minimum(residuals**2, (WILD**2 * guess.noise.T).astype(np.float32) @ shares)
     noise = (purity @ squares.T + 1e-3 * guess.noise) / (purity.sum(axis=1)[:, None] + 1e-3)
-    return Scanner(blur, means, np.maximum(noise, 1 / 12))
+    return Scanner(blur, means, np.maximum(noise, 1 / 12), fringe)
 
 
 def real_noise(codes: np.ndarray, labels: np.ndarray, fitted: Scanner) -> np.ndarray:
@@ -119,14 +135,25 @@ def simulate(
 
 def clean_scan(labels: np.ndarray, scanner: Scanner) -> np.ndarray:
     """The scan without its noise, and that noise's standard deviation, as (2, c, z, y, x)."""
-    weights, depths = list(map(_kernel, scanner.blur)), np.arange(len(labels))
     values = plain(np.vstack([scanner.means.T, np.sqrt(scanner.noise.T)]), np.float32)
-    shares = class_shares(labels, len(scanner.means), weights, depths)
-    return mixed(shares, values).reshape(2, -1, *labels.shape)
+
+    def blurred(blur: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        weights, depths = list(map(_kernel, blur)), np.arange(len(labels))
+        return mixed(class_shares(labels, len(scanner.means), weights, depths), rows)
+
+    images = blurred(scanner.blur, values).reshape(2, -1, labels.size)
+    if scanner.fringe:
+        wide = blurred(_wider(scanner.blur), values[: len(values) // 2])
+        images[0] += np.float32(scanner.fringe) * (images[0] - wide)
+    return images.reshape(2, -1, *labels.shape)
 
 
 def class_sizes(labels: np.ndarray, classes: int) -> np.ndarray:
     return np.array([np.count_nonzero(labels == k + 1) for k in range(classes)])
+
+
+def _wider(blur: np.ndarray) -> np.ndarray:
+    return np.maximum(FRINGE_WIDTH * blur, blur + 2)
 
 
 def _kernel(variance: float) -> np.ndarray:
