@@ -111,7 +111,8 @@ class Step:
 class Boundary:
     """The boundary stage. It sees each channel as (value - origin) / unit, within `limits`.
 
-    `blur` (voxels, z, y, x), `noise` and `simulated_error` record the scan that it learned on.
+    `blur` (voxels, z, y, x), `noise`, `simulated_error` and `fringe` record the scan that it
+    learned on.
     """
 
     origin: np.ndarray  # (d,)
@@ -123,6 +124,7 @@ class Boundary:
     blur: np.ndarray
     noise: np.ndarray
     simulated_error: float
+    fringe: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,6 +222,8 @@ class Model:
     def to_json(self) -> str:
         """In the oldest version that holds it, so that pipelines know their models again."""
         own = {k: v for k, v in asdict(self).items() if v or k not in SINCE_VERSION_2}
+        if self.boundary and not self.boundary.fringe:
+            del own["boundary"]["fringe"]
         stored = {"format": FORMAT, "version": 1 + any(k in own for k in SINCE_VERSION_2), **own}
         return json.dumps(stored, indent=1, default=np.ndarray.tolist) + "\n"
 
@@ -250,7 +254,7 @@ class Model:
         boundary, names = stored["boundary"], stored["names"]
         if boundary is not None:
             steps = tuple(_record(Step, step, "boundary.steps") for step in boundary["steps"])
-            boundary = _record(Boundary, boundary, "boundary", steps=steps)
+            boundary = _record(Boundary, {"fringe": 0, **boundary}, "boundary", steps=steps)
         if not (names is None or (type(names) is list and all(type(n) is str for n in names))):
             raise ValueError("names must be a list of words")
         phases = _numbers(stored.get("phases", []), np.ndarray, "phases")

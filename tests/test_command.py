@@ -123,7 +123,7 @@ def test_an_earlier_result_is_replaced_only_on_request_and_by_a_complete_one(sca
     with pytest.raises(smapdask.InputError, match="constant"):
         smapdask.segment(np.ones((9, 9)), 2, output="out.zarr", overwrite=True)
     assert files_in("out.zarr") == before
-    assert smapdask.segment("scan.tif", 3, output="out.zarr", overwrite=True).labels.max() == 3
+    assert smapdask.segment("scan.tif", 3, output="out.zarr", overwrite=True).classes == 3
     tifffile.imwrite("out.zarr/figure.tif", scan)
     with pytest.raises(smapdask.InputError, match=r"figure\.tif was added"):
         smapdask.segment("scan.tif", 2, output="out.zarr", overwrite=True)

@@ -159,7 +159,7 @@ def test_intervals_hold_the_truth_and_are_narrow():
         widths.append(np.ptp(result.intervals, axis=1).max() / 2)
     # At 90% coverage two misses in six are rare. benchmarks/intervals.py has the full count.
     assert sum(held) >= 5
-    assert np.median(widths) < 0.01
+    assert np.median(widths) < 0.018
 
 
 def test_a_saved_model_on_a_brighter_scan_holds_the_truth():

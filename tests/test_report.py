@@ -234,7 +234,7 @@ def test_the_documents_do_not_depend_on_blocks(options, tmp_path):
 def test_the_evidence_is_shown():
     found = smapdask.segment(phantoms.make("shaded", (64,) * 3)[0])
     text = found.report()
-    for words in ("Inferred as 3", "s chains", "Shading taken out", "for smooth shading"):
+    for words in ("Inferred as 3", "s chains", "Shading, corrected", "for smooth shading"):
         assert words in text
     assert "Not converged after 3 passes" in replace(found, changes=[9, 4, 2]).report()
 

@@ -25,10 +25,14 @@ SURE_GAP = 4.6  # odds of 100 to 1
 PILOT_SITES = 20_000
 BIAS_SITES = 100_000
 
+# For a step's place and its number of weights, those of an earlier round.
+Starts = dict[tuple[int, int], np.ndarray]
+
 
 class Effort(NamedTuple):
-    """Attributes:
-    reaches: Of each step to try. Near ones first do as well as far ones, at a third of the cost.
+    """The reach of each step to try, and how many sites each is fitted to.
+
+    Near steps first do as well as far ones, at a third of the cost.
     """
 
     reaches: tuple[int, ...]
@@ -60,9 +64,7 @@ class Trainer:
 
         self._in_parts(begin, np.arange(buffers.depth))
 
-    def train(
-        self, effort: Effort, random: np.random.Generator, starts: dict[int, np.ndarray]
-    ) -> list[Step]:
+    def train(self, effort: Effort, random: np.random.Generator, starts: Starts) -> list[Step]:
         """`starts` holds each step's weights from an earlier round, and takes the new ones."""
         steps, errors = list[Step](), np.inf
         for index, reach in enumerate(effort.reaches):
@@ -113,7 +115,7 @@ class Trainer:
         self.errors = int(np.count_nonzero(self.labels != self.plain_truth))
 
     def _fit_step(
-        self, wanted: int, index: int, starts: dict[int, np.ndarray], random: np.random.Generator
+        self, wanted: int, index: int, starts: Starts, random: np.random.Generator
     ) -> Step:
         planes, terms, greys = self.planes, self.class_orbits.max() + 1, self.grey_orbits.max() + 1
         kinds = planes.greys // planes.channels
@@ -121,10 +123,13 @@ class Trainer:
         prior[-planes.rivals - 2] = 1  # without evidence, keep the last step's answer
         wanted = min(wanted, MOST_FEATURE_VALUES // (planes.rivals * len(prior)))
         sites, weights = self._pick_sites(wanted, random)
-        start, truth = starts.get(index, prior if index else prior / 3), self.truth.take(sites) - 1
+        start, truth = (
+            starts.get((index, len(prior)), prior if index else prior / 3),
+            self.truth.take(sites) - 1,
+        )
         features = np.zeros((planes.rivals, len(sites), len(prior)), np.float32)
         self._in_parts(lambda part: self._fill(features, sites, part), np.arange(len(sites)))
-        starts[index] = w = fit_softmax(features, truth, weights, prior, start)
+        starts[index, len(prior)] = w = fit_softmax(features, truth, weights, prior, start)
         cuts = np.cumsum([terms, kinds * greys, 2])
         class_part, grey_part, (carry, trust), biases = np.split(w, cuts)
         wide, narrow = self.class_orbits, self.grey_orbits

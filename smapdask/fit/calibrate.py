@@ -28,20 +28,26 @@ from smapdask.smap.refine import Expectation, mean_change
 MOST_PASSES = 20
 PAPER_THETA_ROUNDS = 6  # the SMAP paper's I
 FIRST_PASSES = 3
-SWEEPS_BEFORE_BOUNDARY = 1  # its first step does all that a second sweep would
 # Early rounds only improve the labels and the scanner; the last one's steps are kept.
 EARLY_ROUNDS = (*[Effort((1, 1), 10_000)] * 2, Effort((1, 1, 3), 12_000), Effort((1, 1, 3), 16_000))
-LAST_ROUND = Effort((1, 1, 3, 3), 36_000)
+DEPTH_ROUND = 2  # the first with a far step, which does most of what coarse scales could
+# A second far step saves 0.2% of the errors of two classes, and 1.7% of those of more.
+LAST_ROUND_OF_TWO, LAST_ROUND = Effort((1, 1, 3, 1), 36_000), Effort((1, 1, 3, 3), 36_000)
+NOISY = 1.2  # the least contrast over the noise; with more, coarse scales gained on no scan
 SHELL_ROUNDS = 2  # with more, the outer classes grow at the cost of real thin layers
 STIFFNESSES = (1.0, 1.4)
 
 
 class Calibrated(NamedTuple):
-    """A model, the class means to expect of the volume, and its `labels` of the sample."""
+    """A model, the class means to expect of the volume, and its `labels` of the sample.
+
+    `wander` is half the range of each fraction over the rounds.
+    """
 
     model: Model
     expectation: Expectation | None = None
     labels: np.ndarray | None = None
+    wander: np.ndarray | float = 0.0
 
 
 def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Options) -> Calibrated:
@@ -54,8 +60,9 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
         )
     if model.classes == 1 or _has_a_divided_class(model):
         return _expecting(sample, *_first_labels(sample, start, refit=False))
-    start = start._replace(model=replace(model, sweeps=SWEEPS_BEFORE_BOUNDARY))
-
+    # The boundary stage's first step does all that a sweep would.
+    is_noisy = np.sort(model.class_distances, axis=1)[:, 1].min() < NOISY
+    start = start._replace(model=replace(model, sweeps=1) if is_noisy else _shallow(model))
     if start.labels is None:
         labels, model = _first_labels(sample, start, refit=True)
     else:
@@ -65,22 +72,29 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
     )
     calibration.remove_shells()
     calibration.refit_mixtures(start.components)
-    smap, model = partial(smap_labels, level), calibration.model
-    # Coarse scales average noise away, but erase what is thinner than their sites.
-    depths = [replace(model, thetas=model.thetas[:n]) for n in sorted({1, len(model.thetas)})]
-    variants = [model], depths if len(depths) > 1 else ()
+    smap = partial(smap_labels, level)
     for index, effort in enumerate(EARLY_ROUNDS):
-        calibration.round(smap, effort, variants[index] if index < len(variants) else ())
+        model = calibration.model
+        is_choosing = is_noisy and index == DEPTH_ROUND
+        variants = [_shallow(model), model] if is_choosing else [model] * (index == 0)
+        calibration.round(smap, effort, variants)
         if calibration.is_settled:
             break
         if index < SHELL_ROUNDS:
             calibration.remove_shells()
+    effort = LAST_ROUND_OF_TWO if model.classes == 2 else LAST_ROUND
     if options.method == "rjmcmc":
         couplings = [replace(calibration.model, stiffness=each) for each in STIFFNESSES]
-        calibration.round(partial(marginal_labels, level, options.seed), LAST_ROUND, couplings)
+        calibration.round(partial(marginal_labels, level, options.seed), effort, couplings)
     else:
-        calibration.round(smap, LAST_ROUND)
-    return _expecting(sample, calibration.labels, calibration.model)
+        calibration.round(smap, effort)
+    wander = np.ptp(calibration.fractions, axis=0) / 2
+    return _expecting(sample, calibration.labels, calibration.model)._replace(wander=wander)
+
+
+def _shallow(model: Model) -> Model:
+    """With no scale between the voxels and the coarsest, which spares a pass over the volume."""
+    return replace(model, thetas=model.thetas[:1], sweeps=0)
 
 
 def as_published(

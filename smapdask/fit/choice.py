@@ -1,6 +1,6 @@
 """Chooses among the candidates: the classes, and their number if it was not given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,11 @@ class Choice:
     def verdict(self) -> str:
         count, tried = self.best.count, len(self.search.candidates)
         return f"Found {count} class{'es' * (count > 1)}: the best of {tried} candidates."
+
+    def with_fewer(self) -> "Choice":
+        fewer = (each for each in self.search.candidates if each.count < self.best.count)
+        best = max(filter(Candidate.holds_phases, fewer), key=Candidate.merit)
+        return replace(self, best=best, labels=self.search.full_labels(best))
 
     def as_json(self) -> dict[str, Any]:
         scores: dict[int, float] = {}

@@ -6,7 +6,7 @@ import numpy as np
 
 from smapdask.fit.choice import Choice
 from smapdask.fit.cuts import Histogram
-from smapdask.fit.judge import COMMON_WEIGHT, LEAST_WEIGHT, NO_VALLEY, Candidate
+from smapdask.fit.judge import COMMON_WEIGHT, LEAST_WEIGHT, NO_VALLEY, USUAL, Candidate
 from smapdask.fit.search import LENIENT, STRICT
 from smapdask.kernels.lattice import Lattice
 from smapdask.scanner.imaging import class_sizes
@@ -51,7 +51,8 @@ def _too_many_asked_for(choice: Choice, given: int | None) -> str | None:
 
 def _close_runner_up(choice: Choice, given: int | None) -> str | None:
     best, sizes = choice.best, choice.search.regions.sizes
-    rivals = (choice.search.winner(standard) for standard in (LENIENT, STRICT))
+    strict = STRICT._replace(separation=USUAL.separation) if choice.search.is_only_noisy else STRICT
+    rivals = (choice.search.winner(standard) for standard in (LENIENT, strict))
     others = sorted({
         rival.count
         for rival in rivals
@@ -72,12 +73,12 @@ def _no_valley(choice: Choice, given: int | None) -> str | None:
         for weight, separation in ((COMMON_WEIGHT, NO_VALLEY), (LEAST_WEIGHT, STRICT.separation))
         if border.weight > weight and border.separation < separation and not border.by_spread
     ]
-    if not merging:
+    if not merging or choice.search.is_only_noisy:
         return None
     pairs = ", and of ".join(f"classes {a + 1} and {b + 1}" for a, b in sorted(set(merging)))
     return (
-        f"The greys of {pairs} run into each other, with hardly a valley between them, so the scan does "
-        "not say where one ends. Check the edges in the report, or use --scribbles."
+        f"The greys of {pairs} run into each other, with hardly a valley between them, so the "
+        "scan does not say where one ends. Check the edges in the report, or use --scribbles."
     )
 
 

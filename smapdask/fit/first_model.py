@@ -71,18 +71,20 @@ def from_labels(sample: EncodedSample, labels: np.ndarray, thetas: tuple[Theta, 
     return Start(Model(sample.scales, mixtures, thetas, SWEEPS), labels=ranks.take(labels))
 
 
-def from_values(sample: EncodedSample, classes: int, thetas: tuple[Theta, ...]) -> Start | None:
-    """For an image with just one value a class."""
-    codes, valid = sample.codes, sample.valid
-    if max(np.count_nonzero(np.bincount(channel[valid])) for channel in codes) > classes:
-        return None
-    keys = codes[:, valid].T.copy().view(f"V{2 * len(codes)}")
+def distinct_values(sample: EncodedSample, most: int) -> np.ndarray:
+    """The codes (value, channel, 1) of an image that has at `most` so many; else none."""
+    codes, none = sample.codes, np.empty((0, len(sample.codes), 1), np.uint16)
+    for part in (codes.reshape(len(codes), -1)[:, ::101], codes):
+        if max(np.count_nonzero(np.bincount(each.ravel())[1:]) for each in part) > most:
+            return none
+    keys = codes[:, sample.valid].T.copy().view(f"V{2 * len(codes)}")
     distinct = np.unique(keys).view(np.uint16).reshape(-1, len(codes), 1)
-    if len(distinct) < classes:
-        raise InputError(
-            f"cannot find {classes} classes: the image has only {len(distinct)} distinct values"
-        )
-    if len(distinct) > classes:
+    return distinct if len(distinct) <= most else none
+
+
+def from_values(sample: EncodedSample, most: int, thetas: tuple[Theta, ...]) -> Start | None:
+    """For an image with just one value a class, and at `most` so many."""
+    if not len(distinct := distinct_values(sample, most)):
         return None
     # Exact values stay certain against any neighbours, even one step apart.
     floors = np.array([scale.step / 20 for scale in sample.scales])

@@ -1,5 +1,6 @@
 """Flaws with more detail than a sample holds. Each takes a pass, on scans that show it."""
 
+import itertools
 import math
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,7 @@ from smapdask.scanner.flaws import DRIFT, FLAWS
 from smapdask.scanner.overview import overview
 from smapdask.scanner.residuals import Plateaus
 from smapdask.scanner.scan import Encoder, Scan
+from smapdask.scanner.tables import Residuals
 
 DRIFT_COLUMNS, MOST_DRIFT_VALUES = 64**2, 1 << 22
 PROBE_SLICES, PROBE_VOXELS = 8, 1 << 19
@@ -112,15 +114,27 @@ def _shown_in_the_middle(
     for c, pivot in enumerate(brightness.pivots):
         seen = plateaus.residuals(codes, labels, c, pivot, box)
         for name, flaw in FLAWS.items():
-            tried = flaw.cells(level, seen) if flaw.is_fine else []
-            for cells in tried:
-                touched, sums = seen.sums(cells)
-                # Only the slices that it touches. Across them, a table's place may matter.
-                whole = np.zeros((2, len(sums[0]), *cells.shape[1:], 5), np.int64)
-                whole[:, :, *touched.slices()[1:]] = sums
-                if supported_term(name, cells, whole, plateaus, c):
-                    wanted.append((c, name, cells))
+            if not flaw.is_fine:
+                continue
+            # First as if this were all: the cells of a large scan are coarse, and few of them here.
+            alone = seen._replace(box=Box.whole(box.shape))
+            shown = [
+                _is_shown(name, cells, alone, plateaus, c)
+                for cells in flaw.cells(Level(box.shape, level.spacing), alone)
+            ]
+            tried = itertools.compress(flaw.cells(level, seen), shown) if any(shown) else ()
+            wanted += [
+                (c, name, each) for each in tried if _is_shown(name, each, seen, plateaus, c)
+            ]
     return wanted
+
+
+def _is_shown(flaw: str, cells: Cells, seen: Residuals, plateaus: Plateaus, c: int) -> bool:
+    touched, sums = seen.sums(cells)
+    # Only the slices that it touches. Within them, a cell's place may matter.
+    whole = np.zeros((2, len(sums[0]), *cells.shape[1:], 5), np.int64)
+    whole[:, :, *touched.slices()[1:]] = sums
+    return supported_term(flaw, cells, whole, plateaus, c) is not None
 
 
 def _block_sums(

@@ -129,8 +129,9 @@ def _labelled(
 def _look(sample: EncodedSample, model: Model) -> Seen:
     labels, (low, step) = _labelled(model, sample, sample.codes)[0], decoding(sample.scales).T
     noise = np.array([each.covariance.diagonal() / step**2 for each in model.mixtures])
-    blur = model.boundary.blur**2 if model.boundary else np.zeros(3)
-    scanner = imaging.Scanner(blur, (_expected_greys(model) - low) / step, noise)
+    boundary = model.boundary
+    blur, fringe = (boundary.blur**2, boundary.fringe) if boundary else (np.zeros(3), 0.0)
+    scanner = imaging.Scanner(blur, (_expected_greys(model) - low) / step, noise, fringe)
     sites = _some_sites(sample, labels)
     classes, contrast = labels.take(sites) - 1, (model.contrast / step)[:, None]
     clean, codes = (
@@ -188,13 +189,14 @@ def _as_scanned(
     fitted = imaging.fit_scanner(sample.codes, truth, seen.scanner, 2)
     noise = imaging.real_noise(sample.codes, truth, fitted)
     sources = imaging.noise_sources(truth != 0, np.random.default_rng([seed, 2]))
-    scanner = fitted._replace(blur=seen.scanner.blur, means=seen.scanner.means)
+    scanner = seen.scanner._replace(noise=fitted.noise)
     simulated = imaging.simulate(imaging.clean_scan(truth, scanner), noise, sources, levels)
     labels, chances = _labelled(model, sample, simulated, rebalance)
     scanner = fitted.unbiased(scanner, imaging.fit_scanner(simulated, labels, scanner, 1))
     boundary = replace(
         boundary,
         blur=scanner.sigmas,
+        fringe=scanner.fringe,
         noise=decoding(sample.scales)[:, 1] * np.sqrt(scanner.noise),
         simulated_error=np.count_nonzero(labels != truth) / np.count_nonzero(truth),
     )

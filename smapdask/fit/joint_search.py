@@ -49,17 +49,18 @@ class JointSearch:
         """The search for classes on the corrected sample."""
         first, start = self._search(), self.fit.brightness
         search = self._detrended(self._levelled(first))
-        for _ in range(MOST_ROUNDS):
-            count, before, was_firm = search.winner().count, self.fit.codes, _is_firm(search)
-            plateaus = self._fit_flaws(search, self._plateaus(search))
-            if not self.fit.has_moved(before, plateaus):
-                break
-            search = self._search()
-            if was_firm and search.winner().count == count:
-                break
+        search, plateaus = self._alternated(search, self._plateaus(search))
+        if not _is_firm(search):
+            # A term can take the place of a class that the labels lack. So try with one more.
+            kept, richer = self.fit.brightness, search.full_labels(search.try_one_more())
+            found = self._alternated(search, self._plateaus(search, richer), 1)[0]
+            if _is_firm(found) and _is_better(found, search):
+                search, plateaus = self._alternated(found, self._plateaus(found), 1)
+            else:
+                self.fit.take(kept)
         # Labels that are not firm confirm any correction, so it must make them worth more too.
-        is_better = search.winner().score() >= BETTER * first.winner().score()
-        if not (_is_firm(first) or (is_better and search.winner().firmness >= NO_VALLEY)):
+        is_believed = _is_better(search, first) and search.winner().firmness >= NO_VALLEY
+        if not (_is_firm(first) or is_believed):
             self.fit.take(start)
             search, plateaus = first, self._plateaus(first)
         if not self.is_whole:
@@ -68,6 +69,20 @@ class JointSearch:
                 self.fit.take(found)
                 search = self._search()
         return search
+
+    def _alternated(
+        self, search: Search, plateaus: Plateaus, rounds: int = MOST_ROUNDS
+    ) -> tuple[Search, Plateaus]:
+        """Flaws from the classes, and classes under those flaws, until neither changes."""
+        for index in range(rounds):
+            count, before, was_firm = search.winner().count, self.fit.codes, _is_firm(search)
+            plateaus = self._fit_flaws(search, self._plateaus(search) if index else plateaus)
+            if not self.fit.has_moved(before, plateaus):
+                break
+            search = self._search()
+            if was_firm and search.winner().count == count:
+                break
+        return search, plateaus
 
     def shine(self, search: Search) -> Shine | None:
         """Only of one channel, whose darkest class is then the pores."""
@@ -138,9 +153,17 @@ class JointSearch:
         sizes = np.array([class_sizes(piece, count) for piece in pieces])
         shares = [part.sum(axis=0) / max(part.sum(), 1) for part in np.array_split(sizes, 4)]
         most, least = np.max(shares, axis=0), np.min(shares, axis=0)
-        is_stack = len(labels) >= 4 if self.is_whole else tiles[0][0].start[0] < tiles[-1][0].start[0]
-        return is_stack and bool(((most > COMMON_SHARE) & (least < most / ABSENT[self.is_whole])).any())
+        is_stack = (
+            len(labels) >= 4 if self.is_whole else tiles[0][0].start[0] < tiles[-1][0].start[0]
+        )
+        return is_stack and bool(
+            ((most > COMMON_SHARE) & (least < most / ABSENT[self.is_whole])).any()
+        )
 
 
 def _is_firm(search: Search) -> bool:
     return search.winner().firmness >= FIRM_SEPARATION
+
+
+def _is_better(search: Search, other: Search) -> bool:
+    return search.winner().score() >= BETTER * other.winner().score()

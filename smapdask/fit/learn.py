@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from smapdask.config.options import Options
-from smapdask.fit.calibrate import calibrate
+from smapdask.errors import InputError
+from smapdask.fit.calibrate import Calibrated, calibrate
 from smapdask.fit.choice import choose
 from smapdask.fit.doubts import doubts
 from smapdask.fit.first_model import (
+    Start,
     from_choice,
     from_labels,
     from_scribbles,
@@ -27,6 +29,7 @@ from smapdask.geometry import Box
 from smapdask.model import Model
 from smapdask.rjmcmc.chain import Trace
 from smapdask.runtime.runner import Runner
+from smapdask.scanner.imaging import class_sizes
 from smapdask.scanner.masks import OUTLINE
 from smapdask.scanner.scan import Corrections, Scan
 from smapdask.smap.refine import Expectation
@@ -107,34 +110,44 @@ def _fit(
     notes: Notes,
     check_count: Callable[[int], None],
 ) -> tuple[Model, Expectation | None]:
-    options, classes, choice = preparation.options, preparation.classes, None
+    options, classes = preparation.options, preparation.classes
     thetas = start_thetas(deepest_pyramid(preparation.scan.image.level), options.paper)
+
+    def calibrated(start: Start) -> Calibrated:
+        check_count(start.model.classes)
+        with runner.progress.step("Calibrating"):
+            return calibrate(runner, sample, start, options)
+
     if classes and sample.scribbles is not None:
-        start = from_scribbles(sample, sample.scribbles, classes, thetas)
-    elif options.jumps_on_whole_volume:
+        return calibrated(from_scribbles(sample, sample.scribbles, classes, thetas))[:2]
+    if options.jumps_on_whole_volume:
         return from_labels(sample, sample.valid.view(np.uint8), thetas).model, None
-    elif classes and (exact := from_values(sample, classes, thetas)):
-        start = exact
-    else:
-        with runner.progress.step("Choosing the classes"):
-            search = preparation.search or search_classes(
-                runner.on_threads(), Greys.of(sample.codes, sample.level)
+    if classes and (exact := from_values(sample, classes, thetas)):
+        if (count := exact.model.classes) < classes:
+            raise InputError(
+                f"cannot find {classes} classes: the image has only {count} distinct values"
             )
-            choice = choose(runner, sample, search, classes, options.seed)
-        notes.traces = [ending.trace for ending in choice.endings]
-        notes.rivals = rivals(choice, sample)
-        if not classes:
-            notes.count = choice.as_json()
-            runner.progress.note(choice.verdict)
-        start = from_values(sample, choice.best.count, thetas) or from_choice(
-            sample, choice, thetas
+        return calibrated(exact)[:2]
+    with runner.progress.step("Choosing the classes"):
+        search = preparation.search or search_classes(
+            runner.on_threads(), Greys.of(sample.codes, sample.level)
         )
-    check_count(start.model.classes)
-    with runner.progress.step("Calibrating"):
-        model, expectation, labels = calibrate(runner, sample, start, options)
-    if choice and not start.is_exact:
-        warnings, notes.leeway = doubts(
-            choice, choice.labels if labels is None else labels, classes
+        choice = choose(runner, sample, search, classes, options.seed)
+    while True:
+        exact = from_values(sample, choice.best.count, thetas)
+        model, expectation, labels, wander = calibrated(
+            exact or from_choice(sample, choice, thetas)
         )
-        notes.warnings += warnings
+        labels = choice.labels if labels is None else labels
+        # A class that labelling leaves empty was none.
+        if classes or exact or class_sizes(labels, model.classes).all():
+            break
+        choice = choice.with_fewer()
+    notes.traces, notes.rivals = [each.trace for each in choice.endings], rivals(choice, sample)
+    if not classes:
+        notes.count = choice.as_json()
+        runner.progress.note(choice.verdict)
+    if not exact:
+        warnings, leeway = doubts(choice, labels, classes)
+        notes.warnings, notes.leeway = notes.warnings + warnings, np.hypot(leeway, wander)
     return model, expectation

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from smapdask.config.options import Options
+from smapdask.fit.first_model import distinct_values
 from smapdask.fit.greys import Greys
 from smapdask.fit.joint_search import JointSearch
 from smapdask.fit.sample import EncodedSample, Sample, draw_sample
@@ -21,6 +22,8 @@ from smapdask.scanner.padding import Padding, find_padding
 from smapdask.scanner.scan import Scan, inside
 from smapdask.scanner.spill import find_spill
 from smapdask.volume import Volume
+
+FEW_VALUES = 8
 
 
 @dataclass
@@ -87,6 +90,8 @@ class Preparation:
         sample = raw.encoded(self.scan, without_saturated=True)
         if sample.saturated and self._lacks_a_class(sample):
             sample = raw.encoded(self.scan)
+        if len(distinct_values(sample, FEW_VALUES)):  # it is segmented already, and has no flaws
+            return sample
         joint = JointSearch(self.runner, self.scan, sample)
         self.search = joint.run()
         if brightness := joint.brightness:

@@ -35,7 +35,7 @@ def rivals(choice: Choice, tiles: Tiles) -> list[Rival]:
         np.uint8
     ) * shown
     found = []
-    for count in (best.count - 1, best.count, best.count + 1):
+    for count in range(max(best.count - 1, 1), best.count + 2):
         own = best if count == best.count else search.best_of(count)
         if own.count == count and (count > 1 or own is best):
             labels = _plane(tiles, search.full_labels(own))

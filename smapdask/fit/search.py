@@ -7,7 +7,16 @@ import numpy as np
 from smapdask.fit.cuts import Histogram
 from smapdask.fit.distinctness import borders, halfway
 from smapdask.fit.greys import Greys
-from smapdask.fit.judge import NO_VALLEY, USUAL, Candidate, Judge, Standard, are_apart, divides_in_two
+from smapdask.fit.judge import (
+    NO_VALLEY,
+    RARE_SHARE,
+    USUAL,
+    Candidate,
+    Judge,
+    Standard,
+    are_apart,
+    divides_in_two,
+)
 from smapdask.fit.regions import Regions
 from smapdask.runtime.runner import Runner
 
@@ -20,12 +29,18 @@ FIRM_SEPARATION = 5.0  # with less, the sample is tried at half its resolution t
 CLEARER = 1.25
 FEWEST_VOXELS = 200  # fewer cannot speak against a count that is given
 FEWEST_BINNED_VOXELS = 8000
+MERGE = "a merge"
 
 Proposal = tuple[str, np.ndarray]
 
 
 class Search:
-    """Classes are added one at a time, until two in a row gain nothing."""
+    """Classes are added one at a time, until two in a row gain nothing.
+
+    `is_only_noisy` if the winner's classes are firm at a lower resolution, whatever they are here.
+    """
+
+    is_only_noisy = False
 
     def __init__(self, runner: Runner, greys: Greys, finer: "Search | None" = None) -> None:
         self.runner, self.greys, self.finer = runner, greys, finer
@@ -47,6 +62,20 @@ class Search:
         """The best whose classes lie at least so far apart. It may have only one."""
         firm = (c for c in self.candidates if c.holds_phases() and c.firmness >= separation)
         return max(firm, key=Candidate.score)
+
+    def common_classes(self, candidate: Candidate | None = None) -> int:
+        sizes = np.bincount((candidate or self.winner()).classes, self.regions.sizes)
+        return np.count_nonzero(sizes > RARE_SHARE * sizes.sum())
+
+    def is_settled(self) -> bool:
+        """Whether the winner is firm, and no further class is kept out only by its faintness."""
+        best, common = self.winner(), self.common_classes()
+        richer = (each for each in self.candidates if self.common_classes(each) > common)
+        return (
+            best.count > 1
+            and best.firmness >= FIRM_SEPARATION
+            and not any(each.holds_phases() and each.score() > best.score() for each in richer)
+        )
 
     def best_of(self, count: int) -> Candidate:
         """The best with `count` classes; with fewer, if more would only split noise."""
@@ -93,9 +122,12 @@ class Search:
             if self.winner() is not before:
                 self.grow_from_winner()
 
-    def try_one_more(self) -> None:
+    def try_one_more(self) -> Candidate:
         """The plain runner-up, which tells what the winner leaves unexplained."""
-        self.enter([next(self._fresh(self.winner().count + 1))], unscreened=True)
+        proposal = next(self._fresh(self.winner().count + 1))
+        self.enter([proposal], unscreened=True)
+        classes = self._in_order(halfway(self.regions, self._in_order(proposal[1])))
+        return next(each for each in self.candidates if self.judge.are_alike(classes, each.classes))
 
     def grow_from_winner(self) -> None:
         self.enter(self._merges(self.winner()))
@@ -122,7 +154,10 @@ class Search:
             ):
                 continue
             self.proposed.append(proposed)
-            classes = self._in_order(halfway(self.regions, proposed))
+            # Borders that were put halfway before would only creep further.
+            classes = (
+                proposed if source == MERGE else self._in_order(halfway(self.regions, proposed))
+            )
             if not any(self.judge.are_alike(classes, each) for each in judged):
                 found = borders(self.regions, classes)
                 if unscreened or are_apart(found, LENIENT):
@@ -173,7 +208,7 @@ class Search:
     def _merges(self, candidate: Candidate) -> Iterator[Proposal]:
         for border in candidate.borders:
             a, b = border.pair
-            yield "a merge", np.where(candidate.classes == b, a, candidate.classes)
+            yield MERGE, np.where(candidate.classes == b, a, candidate.classes)
 
 
 def search_classes(runner: Runner, greys: Greys, finer: Search | None = None) -> Search:
@@ -182,12 +217,14 @@ def search_classes(runner: Runner, greys: Greys, finer: Search | None = None) ->
     search.grow()
     search.leap()
     own = search.winner()
-    is_firm = own.count > 1 and own.firmness >= FIRM_SEPARATION
-    if is_firm or greys.valid.sum() < FEWEST_BINNED_VOXELS * np.prod(greys.level.factors):
+    is_small = greys.valid.sum() < FEWEST_BINNED_VOXELS * np.prod(greys.level.factors)
+    if is_small or search.is_settled():
         return search
     coarser = search_classes(runner, greys.binned(), search)
     found = coarser.winner()
-    is_clearer = found.firmness >= max(
-        CLEARER * own.firmness if own.borders else 0, STRICT.separation
-    )
-    return coarser if found.count >= max(own.count, 2) and is_clearer else search
+    # Binning erases small features, so it must bring another class, or the first clear one.
+    more = coarser.common_classes() - search.common_classes()
+    is_vague = not own.borders or own.firmness < min(USUAL.separation, found.firmness / CLEARER)
+    is_clear = found.count > 1 and found.firmness >= STRICT.separation
+    search.is_only_noisy = more == 0 and found.count > 1 and found.firmness >= FIRM_SEPARATION
+    return coarser if is_clear and more >= (not is_vague) else search

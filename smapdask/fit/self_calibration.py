@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from smapdask.boundary.apply import Planes, refine_block
-from smapdask.boundary.train import Effort, Trainer
+from smapdask.boundary.train import Effort, Starts, Trainer
 from smapdask.fit.engines import class_statistics
 from smapdask.fit.sample import EncodedSample
 from smapdask.fit.shells import without_shells
@@ -33,6 +33,7 @@ from smapdask.scanner.imaging import (
 from smapdask.smap.likelihood import evidence_for
 
 SETTLED_SHARE = 0.005  # of the smallest class; with fewer errors, more rounds gain nothing
+CLEARLY = 1.02  # two trainings differ by about 1% by chance
 GREY_LIMIT = 4.0  # standard deviations beyond the outermost classes
 
 # (model, grey codes) -> labels
@@ -50,8 +51,8 @@ class SelfCalibration:
         seed: int,
     ) -> None:
         self.sample, self.model, self.labels = sample, model, labels
-        self.runner, self.starts = runner, dict[int, np.ndarray]()
-        self.kept_apart = kept_apart
+        self.runner, self.starts = runner, Starts()
+        self.kept_apart, self.fractions = kept_apart, list[np.ndarray]()
         self.random = np.random.default_rng([seed, 2])
         low, step = decoding(self.model.grey_scales).T
         means = np.array([(mixture.mean - low) / step for mixture in model.mixtures])
@@ -72,35 +73,28 @@ class SelfCalibration:
         self.labels = without_shells(self.sample.codes, self.labels, self.scanner)
 
     def round(self, engine: Engine, effort: Effort, variants: Sequence[Model] = ()) -> None:
-        """Of any `variants` of the model, that with the fewest errors in simulation is kept.
+        """Of any `variants` of the model, the first is kept unless another makes fewer errors.
 
         The engine labels the real sample only when it is given some, so a new engine needs them.
         """
-        codes, truth, simulated = self.sample.codes, self.labels, self._simulated()
-        if len(variants) > 1:
-            trials = self.runner.map(lambda model: engine(model, simulated), variants)
-            best = int(np.argmin([np.count_nonzero(trial != truth) for trial in trials]))
-            self.model, first = variants[best], trials[best]
+        codes, simulated, boundary = self.sample.codes, self._simulated(), self._untrained()
+        planes, trials = self._planes(boundary, simulated), []
+        for model in variants or [self.model]:
+            first = engine(model, simulated)
+            trainer = Trainer(self.runner, planes, self.sample.level, first, self.labels)
+            steps = tuple(trainer.train(effort, self.random, self.starts))
+            error = trainer.errors / np.count_nonzero(self.labels)
+            trials.append((error * (CLEARLY if trials else 1), error, steps, model, trainer.labels))
+            del trainer
+        _, error, steps, self.model, labels = min(trials, key=operator.itemgetter(0))
+        if variants:
             self.engine_labels = engine(self.model, codes)
-        elif variants:
-            self.model = variants[0]
-            first, self.engine_labels = self.runner.map(
-                partial(engine, self.model), [simulated, codes]
-            )
-        else:
-            first = engine(self.model, simulated)
-
-        boundary = self._untrained()
-        trainer = Trainer(
-            self.runner, self._planes(boundary, simulated), self.sample.level, first, truth
-        )
-        steps = trainer.train(effort, self.random, self.starts)
-        error = trainer.errors / np.count_nonzero(truth)
-        self.last_simulation = simulated, trainer.labels
-        del trainer
-        boundary = replace(boundary, steps=tuple(steps), simulated_error=error)
+        self.last_simulation = simulated, labels
+        boundary = replace(boundary, steps=steps, simulated_error=error)
         self.labels = self._refined(boundary, self._planes(boundary, codes), self.engine_labels)
         self.model = replace(self.model, boundary=boundary)
+        sizes = class_sizes(self.labels, self.model.classes)
+        self.fractions.append(sizes / sizes.sum())
 
     def _simulated(self) -> np.ndarray:
         """Fit the scanner anew, and scan the labels with it."""
@@ -114,7 +108,6 @@ class SelfCalibration:
         self.scanner = scanner._replace(
             means=(self.kept_apart(low + step * scanner.means) - low) / step
         )
-        import os; os.environ.get("DBG") and print("   SC",np.round(self.scanner.sigmas,2),round(fitted.fringe,2),round(self.scanner.fringe,2),np.round(100*np.bincount(truth.ravel())[1:]/np.count_nonzero(truth),1))
         jobs: list[Callable[[], Any]] = [
             partial(clean_scan, truth, self.scanner),
             partial(real_noise, codes, truth, fitted),
@@ -163,4 +156,5 @@ class SelfCalibration:
             blur=self.scanner.sigmas,
             noise=step * np.sqrt(noise),
             simulated_error=0.0,
+            fringe=self.scanner.fringe,
         )

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from smapdask.kernels.jit import kernel
+from smapdask.kernels.jit import kernel, larger
 
 STRIP = 2048
+FAR = np.float32(1e30)
 
 
 @kernel
@@ -79,13 +80,13 @@ def settled(labels: np.ndarray, values: np.ndarray, centres: np.ndarray) -> np.n
     """Each site takes the nearest of the `centres` (class, c) among its own and its neighbours'."""
     _, rows, pitch = labels.shape
     flat, plane, points = labels.reshape(-1), rows * pitch, values.reshape(len(values), -1)
-    result = flat.copy()
+    result, is_near = flat.copy(), np.empty(STRIP, np.uint8)
     least, distances = np.empty(STRIP, np.float32), np.empty(STRIP, np.float32)
     for start in range(plane, flat.size - plane, STRIP):
         chosen, own = result[start : min(start + STRIP, flat.size - plane)], flat[start:]
         a, b, c = flat[start - plane :], flat[start - pitch :], flat[start - 1 :]
         d, e, f = flat[start + plane :], flat[start + pitch :], flat[start + 1 :]
-        least[:] = np.inf
+        least[:] = FAR
         for index in range(len(centres)):
             k, distances[:] = np.uint8(index + 1), 0
             for channel in range(len(points)):
@@ -93,9 +94,10 @@ def settled(labels: np.ndarray, values: np.ndarray, centres: np.ndarray) -> np.n
                 for i in range(chosen.size):
                     distances[i] += (row[i] - centre) ** 2
             for i in range(chosen.size):
-                is_near = (own[i] == k) | (a[i] == k) | (b[i] == k) | (c[i] == k)
-                is_near |= (d[i] == k) | (e[i] == k) | (f[i] == k)
-                wins = is_near & (own[i] != 0) & (distances[i] < least[i])
-                chosen[i] = k if wins else chosen[i]
-                least[i] = distances[i] if wins else least[i]
+                found = (own[i] == k) | (a[i] == k) | (b[i] == k) | (c[i] == k)
+                is_near[i] = (found | (d[i] == k) | (e[i] == k) | (f[i] == k)) & (own[i] != 0)
+            for i in range(chosen.size):
+                distance = distances[i] + np.float32(1 - is_near[i]) * FAR
+                chosen[i] ^= (chosen[i] ^ k) & np.uint8(-np.int8(distance < least[i]))
+                least[i] = -larger(-least[i], -distance)
     return result.reshape(labels.shape)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from smapdask.kernels.jit import bare_kernel, clamped, kernel
+from smapdask.kernels.jit import bare_kernel, clamped, kernel, larger
 
 STRIP = 2048
 
@@ -23,8 +23,8 @@ def nearest_centres(means: np.ndarray, centres: np.ndarray, noises: np.ndarray) 
                     distances[i] += ((row[i] - centre) * per_noise) ** 2
             for i in range(own.size):
                 is_nearer = (distances[i] < least[i]) & (first[i] != 0)
-                own[i] = max(own[i], np.uint8(np.uint8(k + 1) * is_nearer))
-                least[i] = distances[i] if is_nearer else least[i]
+                own[i] ^= (own[i] ^ np.uint8(k + 1)) & np.uint8(-np.int8(is_nearer))
+                least[i] = -larger(-least[i], -distances[i])
     return labels
 
 
@@ -33,10 +33,9 @@ def clear_edges(labels: np.ndarray, stride: int, inside: np.ndarray) -> None:
     """Put 0 in `inside` where a label `stride` away in the flat `labels` is another one."""
     own, target, after = labels[stride:], inside[stride:], labels[2 * stride :]
     for i in range(after.size):
-        is_flat = ((labels[i] == own[i]) | (labels[i] == 0)) & (
-            (after[i] == own[i]) | (after[i] == 0)
-        )
-        target[i] = target[i] if is_flat else np.uint8(0)
+        differs = (labels[i] != own[i]) & (labels[i] != 0)
+        differs |= (after[i] != own[i]) & (after[i] != 0)
+        target[i] &= np.uint8(np.uint8(differs) - np.uint8(1))
 
 
 @kernel
@@ -46,7 +45,9 @@ def clipped_residuals(
     """Of flat `codes` from the `centres` of their labels 0..K."""
     residuals = np.empty(codes.size, np.float32)
     for i in range(codes.size):
-        residuals[i] = clamped(np.float32(codes[i]) - centres[labels[i]], -reach, reach)
+        residuals[i] = centres[labels[i]]
+    for i in range(codes.size):
+        residuals[i] = clamped(np.float32(codes[i]) - residuals[i], -reach, reach)
     return residuals
 
 

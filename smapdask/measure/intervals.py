@@ -12,10 +12,12 @@ from smapdask.geometry import UNSCALED, Level
 from smapdask.measure.interfaces import interface_areas, spanned_axes
 from smapdask.model import Model
 
-ONE_SIDED = 0.5  # of the wrong voxels, the share that may fail to cancel
-EDGE_SHIFT = 0.08  # blurs; as if the grey of an edge were off by 3% of the contrast
-FINEST = 0.8  # voxels; a feature of about this radius is as likely lost as kept
-FALSE_SHELL = 0.4  # blurs; of a middle grey, where a darker and a brighter class meet
+# These five were chosen on 90 random simulated scans; docs/results.md has the coverage on others.
+ONE_SIDED = 0.35  # of the wrong voxels, the share that may fail to cancel
+EDGE_SHIFT = 0.06  # blurs; as if the grey of an edge were off by 2.5% of the contrast
+RARE_SHIFT, RARE_SHARE = 0.3, 0.03  # blurs; a rare class's own grey is hardly seen
+FINEST = 0.7  # voxels; a feature of about this radius is as likely lost as kept
+FALSE_SHELL = 0.6  # blurs; of a middle grey, where a darker and a brighter class meet
 MARGIN = 2  # for the terms that estimate an error rather than bound it
 
 
@@ -30,7 +32,7 @@ def fraction_intervals(
 ) -> np.ndarray:
     """(class, low or high), from the voxels of each class and their means and spreads.
 
-    `leeway` is how far each fraction moves among the close candidates of the fit.
+    `leeway` is how far each fraction moves among the close candidates and the rounds of the fit.
     """
     fractions, (means, spreads) = counts / counts.sum(), map(np.nan_to_num, moments)
     # In voxels, whatever their shape, as the blur and the noise are.
@@ -46,19 +48,20 @@ def fraction_intervals(
         sliding = np.linalg.norm(excess / np.maximum(fractions @ spreads, floors)) * jitter
         shifts = np.sqrt(
             (ONE_SIDED * boundary.simulated_error / (densities.sum() / 2)) ** 2
-            + (EDGE_SHIFT * blur) ** 2
+            + (EDGE_SHIFT * blur * (1 + boundary.fringe)) ** 2
             + (FINEST * _curvatures(densities, fractions)) ** 2
             + (MARGIN * sliding) ** 2 * (1 + 2 * np.pi * blur**2)
         )
-        shells = FALSE_SHELL * blur * _skipping(densities, means)
+        rare = RARE_SHIFT * densities.sum(axis=1) / (1 + fractions / RARE_SHARE)
+        own = blur * np.hypot(FALSE_SHELL * _skipping(densities, means), rare)
     else:
         # Nothing has measured or undone the prior's pull, so all of the jitter may be one-sided.
-        shifts, shells = jitter, 0
+        shifts, own = jitter, 0
     # In a small image the jitter has not averaged out.
     chance = MARGIN * np.sqrt((densities * jitter**2).sum(axis=1) / counts.sum())
     # What fits no class could belong to any.
     reach = np.hypot((densities * shifts).sum(axis=1), chance) + unfit * (model.classes > 1)
-    reach = np.sqrt(reach**2 + shells**2 + leeway**2)
+    reach = np.sqrt(reach**2 + own**2 + leeway**2)
     return np.column_stack([fractions - reach, fractions + reach]).clip(0, 1)
 
 

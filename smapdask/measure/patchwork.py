@@ -36,3 +36,14 @@ class Patchwork:
         shared = self.pieces.keys() & other.pieces.keys()
         joined = {key: self.pieces[key].joined(other.pieces[key]) for key in shared}
         return Patchwork(self.pieces | other.pieces | joined)
+
+    def __iadd__(self, other: "Patchwork") -> "Patchwork":
+        """In place where a piece has room, since a flaw's sums can take many megabytes."""
+        for key, piece in other.pieces.items():
+            own = self.pieces.get(key)
+            if own and min(*np.subtract(piece.start, own.start), *(own.stop - piece.stop)) >= 0:
+                first = np.subtract(piece.start, own.start)
+                own.values[*map(slice, first, first + piece.values.shape)] += piece.values
+            else:
+                self.pieces[key] = own.joined(piece) if own else piece
+        return self

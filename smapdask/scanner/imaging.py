@@ -97,7 +97,10 @@ def fit_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: i
         nudged = [fit(shares_of(blur + NUDGE * np.eye(3)[a]), wide, fringe)[0] for a in axes]
         nudged.append(fit(shares, wide, fringe + NUDGE)[0])
         slopes = np.array([((residuals - each) * weights).ravel() / NUDGE for each in nudged])
-        normal, pull = slopes @ slopes.T + np.eye(len(slopes)), slopes @ (residuals * weights).ravel()
+        normal, pull = (
+            slopes @ slopes.T + np.eye(len(slopes)),
+            slopes @ (residuals * weights).ravel(),
+        )
         moved = float(np.clip(fringe + np.linalg.solve(normal, pull)[-1].clip(-1, 1), *FRINGES))
         change, pull = np.zeros(3), pull - normal[-1] * (moved - fringe)
         change[axes] = np.linalg.solve(normal[:-1, :-1], pull[:-1])

@@ -18,14 +18,14 @@ WORDING = {
 }
 WARNING = (
     "The pores show the material behind them. Their walls were put back, but pores thinner than "
-    "{:.0f} slices may be lost, so the porosity may be too low. Check a plane along z in the report."
+    "{:.0f} slices may be lost, and the porosity too low. Check a plane along z in the report."
 )
 IN_PLANE = [np.ones(1), *[gaussian_weights(1.0)] * 2]
 REACH = 3  # slices on either side of a wall
 FEWEST_WALLS, GROUPS, STANDARD_ERRORS = 200, 12, 4
-# The light of a wall falls off exponentially. For a fall to between 0.5 and 0.85 a slice, half of
-# it is reached this many times the walls' difference in softness too soon.
-SLICES_A_SOFTNESS = 2.9
+# The light of a wall falls off exponentially, and half of it is reached too soon by this polynomial
+# of the walls' difference in softness. It was measured for a fall to 0.5 to 0.8 a slice.
+DELAY = np.polynomial.Polynomial([0, 2.2, 1.1])
 LEAST_SOFTNESS = 0.22  # scans without it measured up to 0.13
 
 
@@ -65,11 +65,10 @@ def find_shine(codes: np.ndarray, scale: GreyScale, pore: float, solid: float) -
         return None
     gaps = np.subtract(*([part.mean() for part in np.array_split(s, GROUPS)] for s in sides))
     error = gaps.std(ddof=1) / math.sqrt(GROUPS)
-    import os; os.environ.get("DBG") and print("SHINE",gaps.mean().round(2),error.round(2),len(sides[0]))
     if abs(gaps.mean()) < max(LEAST_SOFTNESS, STANDARD_ERRORS * error):
         return None
     greys = scale.decode(np.array([pore, solid]))
-    return Shine(round(float(SLICES_A_SOFTNESS * gaps.mean()), 2), *greys.tolist())
+    return Shine(round(math.copysign(DELAY(abs(gaps.mean())), gaps.mean()), 2), *greys.tolist())
 
 
 def _means(codes: np.ndarray) -> np.ndarray:
