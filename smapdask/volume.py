@@ -102,6 +102,11 @@ class Volume:
         return self._spatial(chunks or (1,) * len(self.axes))
 
     @property
+    def is_in_rows(self) -> bool:
+        """Whether it is stored plainly, row after row along x, as uncompressed slices are."""
+        return self.read_unit == (1, 1, self.shape[2]) and not self.is_dask
+
+    @property
     def data(self) -> "dask.array.Array":
         """A lazy array of ([c,] [z,] y, x). It has a channel axis only for several channels."""
         import dask.array as da

@@ -10,9 +10,12 @@ from writers import hdf5, nifti, png_slices, tiff_slices, written
 from smapdask import open_volume
 from smapdask.io.chunk_files import CRC_BYTES
 from smapdask.io.readers import streams
+from smapdask.io.readers.tiff_pages import PlainPixels
 from smapdask.job.ingest import copied_bytes, ingest, least_task_bytes
+from smapdask.runtime.blocks import Read, Write
 from smapdask.runtime.runner import Runner
 from smapdask.runtime.scratch import Scratch
+from smapdask.volume import Volume
 
 WIDE = np.random.default_rng(0).integers(0, 16, (12, 1000, 1100), np.uint16)
 SOURCES = {
@@ -37,7 +40,7 @@ def test_a_copy_keeps_to_the_memory_and_disk_that_it_states(tmp_path, name):
     most = least_task_bytes(volume)
     assert most < WIDE.nbytes
     tracemalloc.start()
-    copy = ingest(runner_in(tmp_path, task_bytes=most), volume)
+    copy = ingest(runner_in(tmp_path, task_bytes=most, window_bytes=most), volume)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < most + (2 << 20)  # with the graph
@@ -81,3 +84,21 @@ def test_what_workers_cannot_reach_is_copied():
         volume = open_volume(array, crop="0:5")
         assert copied_bytes(volume, on_cluster=False) == 0 < copied_bytes(volume, on_cluster=True)
     assert copied_bytes(open_volume(da.zeros((8, 8, 8))), on_cluster=False) == 8**4
+
+
+def test_plain_slices_stream_through_without_a_copy(tmp_path, monkeypatch):
+    tiff_slices(tmp_path / "slices", WIDE)
+    volume, runner = open_volume(tmp_path / "slices"), runner_in(tmp_path, workers=2, edge=128)
+    assert ingest(runner, volume) is volume
+    rows, read = [], PlainPixels.read
+    monkeypatch.setattr(
+        PlainPixels, "read", lambda *a: rows.append(a[2].stop - a[2].start) or read(*a)
+    )
+    copy = Volume(np.empty_like(WIDE), "zyx")
+
+    def core_of(core, patch):
+        return [patch.values[:, *core.slices(patch.origin)]], None
+
+    runner.map_blocks(None, core_of, runner.grid(WIDE.shape, 8), [Read(volume, 4)], [Write(copy)])
+    assert np.array_equal(copy.array, WIDE)
+    assert sum(rows) < 1.1 * WIDE[..., 0].size

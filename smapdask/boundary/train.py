@@ -19,7 +19,9 @@ from smapdask.model import Step
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.imaging import class_sizes
 
-LEAST_GAIN = 0.005  # of the errors; a step that gains less is not worth its time
+# A step is not worth its time if it mends less than these shares: of the errors, or else of both
+# the voxels and the smallest class.
+LEAST_GAIN, LEAST_OF_ALL, LEAST_OF_SMALLEST = 0.005, 1e-4, 0.002
 MOST_FEATURE_VALUES = 20_000_000
 SURE_GAP = 4.6  # odds of 100 to 1
 PILOT_SITES = 20_000
@@ -67,13 +69,15 @@ class Trainer:
     def train(self, effort: Effort, random: np.random.Generator, starts: Starts) -> list[Step]:
         """`starts` holds each step's weights from an earlier round, and takes the new ones."""
         steps, errors = list[Step](), np.inf
+        sizes = class_sizes(self.plain_truth, self.planes.classes)
+        least = min(LEAST_OF_ALL * sizes.sum(), LEAST_OF_SMALLEST * sizes.min())
         for index, reach in enumerate(effort.reaches):
             self.class_orbits, self.grey_orbits = (
                 _orbits(self.level, n) for n in (reach, min(reach, 2))
             )
             step, before = self._fit_step(effort.sites, index, starts, random), self.labels
             self._advance(step)
-            if self.errors > (1 - LEAST_GAIN) * errors:
+            if self.errors > min((1 - LEAST_GAIN) * errors, errors - least):
                 self.labels, self.states, self.spare = before, self.spare, self.states
                 continue
             steps.append(step)

@@ -64,9 +64,9 @@ class JointSearch:
             self.fit.take(start)
             search, plateaus = first, self._plateaus(first)
         if not self.is_whole:
-            found = with_fine_flaws(self.runner, self.scan, self.fit.brightness, plateaus)
-            if found is not self.fit.brightness:
-                self.fit.take(found)
+            fine = with_fine_flaws(self.runner, self.scan, self.fit.brightness, plateaus)
+            if fine is not self.fit.brightness:
+                self.fit.take(fine)
                 search = self._search()
         return search
 

@@ -65,7 +65,7 @@ class Search:
 
     def common_classes(self, candidate: Candidate | None = None) -> int:
         sizes = np.bincount((candidate or self.winner()).classes, self.regions.sizes)
-        return np.count_nonzero(sizes > RARE_SHARE * sizes.sum())
+        return int(np.count_nonzero(sizes > RARE_SHARE * sizes.sum()))
 
     def is_settled(self) -> bool:
         """Whether the winner is firm, and no further class is kept out only by its faintness."""

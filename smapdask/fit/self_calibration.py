@@ -78,7 +78,7 @@ class SelfCalibration:
         The engine labels the real sample only when it is given some, so a new engine needs them.
         """
         codes, simulated, boundary = self.sample.codes, self._simulated(), self._untrained()
-        planes, trials = self._planes(boundary, simulated), []
+        planes, trials = self._planes(boundary, simulated), list[Any]()
         for model in variants or [self.model]:
             first = engine(model, simulated)
             trainer = Trainer(self.runner, planes, self.sample.level, first, self.labels)

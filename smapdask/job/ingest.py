@@ -13,7 +13,7 @@ from smapdask.io.lazy import ZARR_CONCURRENCY, Part, working_bytes
 from smapdask.runtime.blocks import Read, Write, copy_block
 from smapdask.runtime.checkpoint import Checkpoint
 from smapdask.runtime.grid import Grid
-from smapdask.runtime.runner import BLOCK_VOXELS, Runner
+from smapdask.runtime.runner import BLOCK_VOXELS, WINDOW_OVERHEAD, Runner
 from smapdask.runtime.scratch import Scratch
 from smapdask.volume import Volume
 
@@ -22,6 +22,7 @@ CHUNK_BYTES = 512 << 10, 2 << 20  # Zarr's work for a smaller chunk outweighs it
 BLOCK_BYTES = 4 << 20, 32 << 20  # malloc maps fresh pages for each larger one
 THICK_CHUNK_EDGE = 16
 BLOCK_EDGE = round(BLOCK_VOXELS ** (1 / 3))
+SHARD_EDGE = 2 * BLOCK_EDGE  # a window holds whole shards of the result
 FEWEST_BLOCKS = 8
 MOST_WASTE = 2.0
 
@@ -41,7 +42,7 @@ def ingest(runner: Runner, volume: Volume) -> Volume:
     """
     if runner.holds_scan and not isinstance(volume.array, np.ndarray):
         runner = replace(runner, scratch=Scratch(), checkpoint=Checkpoint())
-    elif not _needs_copy(volume, runner.crew is not None):
+    elif not _needs_copy(volume, runner.crew is not None, runner.window_bytes):
         return volume
     block, chunk, _ = _plan(volume, runner.task_bytes)
     copy = runner.scratch.create(volume.shape, volume.channels, volume.dtype, chunk)
@@ -51,9 +52,9 @@ def ingest(runner: Runner, volume: Volume) -> Volume:
     return replace(volume, array=copy.array, axes=copy.axes, sources=copy.sources)
 
 
-def copied_bytes(volume: Volume, on_cluster: bool) -> int:
+def copied_bytes(volume: Volume, on_cluster: bool, window_bytes: int = 0) -> int:
     """The most scratch storage that `ingest` takes. Chunks at the edges are stored whole."""
-    if not _needs_copy(volume, on_cluster):
+    if not _needs_copy(volume, on_cluster, window_bytes):
         return 0
     chunks = (triple(map(min, copy.chunk, volume.shape)) for copy in _copies(volume))
     voxels = max(math.prod(shrunk(volume.shape, chunk)) * math.prod(chunk) for chunk in chunks)
@@ -68,10 +69,15 @@ def least_task_bytes(volume: Volume) -> int:
     return unit + working_bytes(volume.array, unit)
 
 
-def _needs_copy(volume: Volume, on_cluster: bool) -> bool:
+def _needs_copy(volume: Volume, on_cluster: bool, window_bytes: int = 0) -> bool:
     if volume.is_dask or getattr(volume.array, "read_once", False):
         return True
-    return _waste(volume) > MOST_WASTE or (on_cluster and _lives_in_this_process(volume))
+    # A window that is as wide as the rows reads each of them once.
+    band = WINDOW_OVERHEAD * SHARD_EDGE**2 * volume.shape[2] * volume.voxel_bytes
+    is_streamed = volume.is_in_rows and band <= MOST_WASTE * window_bytes
+    return (_waste(volume) > MOST_WASTE and not is_streamed) or (
+        on_cluster and _lives_in_this_process(volume)
+    )
 
 
 def _lives_in_this_process(volume: Volume) -> bool:

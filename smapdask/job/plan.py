@@ -120,7 +120,7 @@ def plan_for(
     size = math.prod(shape) * waiting
     passes = min(threads * (task + window), math.prod(shape) * 2 * work + size + threads * reading)
     memory = fixed + max(needs.own_bytes, 0 if worker_bytes else int(passes))
-    copies = sum(copied_bytes(volume, bool(worker_bytes)) for volume in needs.inputs)
+    copies = sum(copied_bytes(volume, bool(worker_bytes), window) for volume in needs.inputs)
     # Memory that the user has granted may spare a copy. The default is not filled for that.
     most_held = allowed if options.memory and copies else threads * HELD_BYTES
     holds_scan = not worker_bytes and size <= min(most_held, allowed - memory)

@@ -117,7 +117,8 @@ def _label(
             first = inner_rows(padded, front, costs.shape[1])
             coarse = plane_neighbours(parents, front)
             _choose(costs, coarse, stencils[0], theta[0], first, True)
-        enter(padded, costs, front, energies, ring)
+        if half_sweeps:
+            enter(padded, costs, front, energies, ring)
         for step in due_steps(front, depth, half_sweeps):
             z = front - step
             own, around = half_sweep_view(energies, ring, z, (parity + z + step) % 2, pitch)

@@ -73,7 +73,7 @@ def add_cell_sums(
             for x in range(width):
                 rounded[x] = np.int32(np.rint(values[x])) & -np.int32(own[x] != 0)
             # Summing each run in registers spares a cell's stores from waiting for each other.
-            n = m = mm = r = mr = 0
+            n = m = mm = r = mr = np.int64(0)
             for x in range(width):
                 grey, residual = greys[own[x]], np.int64(rounded[x])
                 n, m, mm = n + (own[x] != 0), m + grey, mm + grey * grey
@@ -85,4 +85,4 @@ def add_cell_sums(
                     flat[at + np.uint64(2)] += mm
                     flat[at + np.uint64(3)] += r
                     flat[at + np.uint64(4)] += mr
-                    n = m = mm = r = mr = 0
+                    n = m = mm = r = mr = np.int64(0)

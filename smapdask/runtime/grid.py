@@ -64,11 +64,12 @@ class Grid:
         )
 
 
-def windows(box: Box, most: int) -> Iterator[Box]:
-    """Its parts, of nearly one size and as near cubes as they can be."""
+def windows(box: Box, most: int, in_rows: bool = False) -> Iterator[Box]:
+    """Its parts, of nearly one size and as near cubes as they can be, or else as long along x."""
     parts = [1, 1, 1]
     while math.prod(edges := shrunk(box.shape, triple(parts))) > most:
-        parts[edges.index(max(edges))] += 1
+        among = edges[:2] if in_rows and max(edges[:2]) > 1 else edges
+        parts[edges.index(max(among))] += 1
     spans = (
         itertools.pairwise([start + count * part // n for part in range(n + 1)])
         for start, count, n in zip(box.start, box.shape, parts, strict=True)

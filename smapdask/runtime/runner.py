@@ -148,8 +148,10 @@ class Runner:
             blocks = min(blocks, even, MOST_TASK_BLOCKS)
         else:
             blocks = min(blocks * self.workers, max(MOST_WINDOW_BLOCKS, 4 * self.workers))
-        for groups in windows(Box.whole(job.group_counts), max(blocks // math.prod(job.group), 1)):
-            boxes = windows(job.blocks_of(groups), blocks)
+        in_rows = any(read.volume.is_in_rows for read in job.reads)
+        most_groups = max(blocks // math.prod(job.group), 1)
+        for groups in windows(Box.whole(job.group_counts), most_groups, in_rows):
+            boxes = windows(job.blocks_of(groups), blocks, in_rows)
             if task := [Window(job, box, at) for box in boxes if (at := _blocks(job, wanted, box))]:
                 yield task
 

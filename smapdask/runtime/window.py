@@ -66,9 +66,12 @@ class Window:
             box = Box(triple(along[0] for along in cuts), triple(along[-1] for along in cuts))
             piece = volume.arrange(volume.array[volume.index(box)])
             return piece.astype(volume.dtype).rechunk(chunks)
-        meta = np.empty((0, 0, 0, 0), volume.dtype)
+        meta, sizes = np.empty((0, 0, 0, 0), volume.dtype), chunks
+        if volume.is_in_rows:  # then the blocks side by side share one read
+            cuts[2], sizes = [cuts[2][0], cuts[2][-1]], (*chunks[:3], (sum(chunks[3]),))
         task = _Task(_read, volume, cuts)
-        return da.map_blocks(task, chunks=chunks, meta=meta, name=f"read-{uuid4().hex}")
+        bands = da.map_blocks(task, chunks=sizes, meta=meta, name=f"read-{uuid4().hex}")
+        return bands.rechunk(chunks, method="tasks")
 
 
 def compute_alone(pickled_job: bytes, windows: Sequence[tuple[Box, list[Triple]]]) -> Done:

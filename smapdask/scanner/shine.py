@@ -63,7 +63,8 @@ def find_shine(codes: np.ndarray, scale: GreyScale, pore: float, solid: float) -
     sides = [_softness(solidity[::way]) for way in (1, -1)]
     if min(len(each) for each in sides) < FEWEST_WALLS:
         return None
-    gaps = np.subtract(*([part.mean() for part in np.array_split(s, GROUPS)] for s in sides))
+    far, near = ([part.mean() for part in np.array_split(side, GROUPS)] for side in sides)
+    gaps = np.subtract(far, near)
     error = gaps.std(ddof=1) / math.sqrt(GROUPS)
     if abs(gaps.mean()) < max(LEAST_SOFTNESS, STANDARD_ERRORS * error):
         return None

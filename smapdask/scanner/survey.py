@@ -127,7 +127,9 @@ def _pieces(cells: Cells, image: Volume) -> list[Box]:
     edges[0] = max(edges[0], cells.window[0])
     skips_slices = edges[0] < cells.strides[0]
     for axis in (2, 1) if skips_slices else (2, 1, 0):
-        while 2 * math.prod(edges) <= most and edges[axis] < cells.box.stop[axis]:
+        while edges[axis] < cells.box.stop[axis] and (
+            2 * math.prod(map(min, edges, cells.box.shape)) <= most
+        ):
             edges[axis] *= 2
     spans = []
     for axis, count in enumerate(cells.shape):

@@ -49,8 +49,7 @@ class TiffPlanes(PlaneStack):
         self.pixel_bytes = key.samplesperpixel * key.dtype.itemsize
         size = key.imagelength, key.imagewidth
         self.describe(size, piece_of(key), appearance_of(key, self.spread(), channel))
-        is_one_run = is_plain(key) and not np.ptp(table[..., :2].reshape(-1, 2), axis=0).any()
-        self.read_once = is_remote(folder) or not is_one_run
+        self.read_once = is_remote(folder) or not is_plain(key)
 
     def stored(
         self, path: Path, places: list[list[int]], y: slice, x: slice
