@@ -1,3 +1,8 @@
+import os
+
+# Its idle threads would spin on the core that the other process of the tests needs.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import settings
 

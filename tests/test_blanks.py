@@ -41,7 +41,7 @@ def with_bar(image, rows, ground=0):
 
 def blanks_of(image):
     scan = Scan(Volume(image, "zyx"[-image.ndim :]))
-    return find_blanks(Runner(), scan, draw_sample(Runner(), scan, 0)).findings
+    return find_blanks(Runner(), scan, draw_sample(Runner(), scan, 0))[0].findings
 
 
 def test_blank_slices_and_a_bar_get_label_0_also_under_a_mask(tmp_path):

@@ -1,5 +1,7 @@
 """Labels do not depend on chunks, workers, windows, the scheduler or the kind of array."""
 
+from dataclasses import replace
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -93,3 +95,12 @@ def test_any_shape_with_a_mask_and_channels(shape, chunks, channels, spacing):
     )
     assert (whole == blocks).all()
     assert ((whole > 0) == options["mask"]).all()
+
+
+def test_a_deep_pyramid_in_blocks(case):
+    image, _ = case
+    shallow = smapdask.fit(image, 4)
+    deep = replace(shallow, thetas=shallow.thetas[:1] * 3, sweeps=1)
+    assert (
+        labels_of(image, model=deep, chunks=1000) == labels_of(image, model=deep, chunks=32)
+    ).all()

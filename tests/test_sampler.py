@@ -143,11 +143,13 @@ def test_the_papers_experiment(seed, options):
     assert (result.labels.compute() != truth + 1).mean() < 0.005
 
 
-def test_the_paper_preset_runs_its_own_moves():
-    image, truth = phantoms.six_greys(0, shape=(48, 48))
+def test_the_paper_preset_runs_its_own_moves(monkeypatch):
+    monkeypatch.setattr(burn_in, "PAPER_ITERATIONS", 100)
+    monkeypatch.setattr(burn_in, "MOST_PAPER_JUMPS", 1000)
+    image, truth = phantoms.six_greys(30)
     result = smapdask.segment(image, method="rjmcmc", preset="paper")
     assert result.traces[0]["acceptance"].keys() == {"mean", "variance", "split", "merge"}
-    assert result.classes > 1  # it starts from one
+    assert result.classes == 6  # it starts from one
     labels = labels_of(image, 6, method="rjmcmc", preset="paper")
     assert (labels != truth + 1).mean() < 0.005
 

@@ -75,4 +75,5 @@ def choose(
     if classes and classes != best.count:
         search.grow_to(classes)
         best = search.best_of(classes)
+    search.greys.forget()
     return Choice(search, best, search.full_labels(best), endings)

@@ -6,6 +6,7 @@ import numpy as np
 
 from smapdask.fit.choice import Choice
 from smapdask.fit.cuts import Histogram
+from smapdask.fit.distinctness import Border
 from smapdask.fit.judge import COMMON_WEIGHT, LEAST_WEIGHT, NO_VALLEY, USUAL, Candidate
 from smapdask.fit.search import LENIENT, STRICT
 from smapdask.kernels.lattice import Lattice
@@ -16,6 +17,7 @@ CLOSE_CALL_SHARE = 0.02  # of the voxels; a rarer class leaves the other fractio
 CLEAR_SEPARATION = 4.5  # from here on, calibration puts the edges in one place from any start
 # A further class that is no phase counts if it adds this much score, and takes this many voxels.
 UNEXPLAINED_GAIN, UNEXPLAINED_SHARE = 0.2, 0.1
+LOOSE_CUT = 0.1  # of the gap between two classes; without a valley, their cut may be so far off
 COMMON_SHARE = 0.05
 MOST_VARIANCE_RATIO = 1.5
 LOOK = "Compare the counts in the report"
@@ -66,16 +68,20 @@ def _close_runner_up(choice: Choice, given: int | None) -> str | None:
     )
 
 
-def _no_valley(choice: Choice, given: int | None) -> str | None:
-    merging = [
-        border.pair
+def _without_valleys(choice: Choice) -> list[Border]:
+    limits = (COMMON_WEIGHT, NO_VALLEY), (LEAST_WEIGHT, STRICT.separation)
+    return [
+        border
         for border in choice.best.borders
-        for weight, separation in ((COMMON_WEIGHT, NO_VALLEY), (LEAST_WEIGHT, STRICT.separation))
-        if border.weight > weight and border.separation < separation and not border.by_spread
+        if not (border.by_spread or choice.search.is_only_noisy)
+        and any(border.weight > weight and border.separation < least for weight, least in limits)
     ]
-    if not merging or choice.search.is_only_noisy:
+
+
+def _no_valley(choice: Choice, given: int | None) -> str | None:
+    if not (merging := [border.pair for border in _without_valleys(choice)]):
         return None
-    pairs = ", and of ".join(f"classes {a + 1} and {b + 1}" for a, b in sorted(set(merging)))
+    pairs = ", and of ".join(f"classes {a + 1} and {b + 1}" for a, b in merging)
     return (
         f"The greys of {pairs} run into each other, with hardly a valley between them, so the "
         "scan does not say where one ends. Check the edges in the report, or use --scribbles."
@@ -150,4 +156,11 @@ def _leeway(choice: Choice) -> np.ndarray:
     moves = np.abs(
         np.reshape(close, (-1, best.count)) - np.bincount(best.classes, sizes) / sizes.sum()
     )
-    return moves.max(axis=0, initial=0) * [k in unclear for k in range(best.count)]
+    leeway = moves.max(axis=0, initial=0) * [k in unclear for k in range(best.count)]
+    for border in _without_valleys(choice):
+        places = np.interp(border.axis @ choice.search.regions.features, border.ends, (0, 1))
+        is_loose = np.isin(best.classes, border.pair) & (np.abs(places - 0.5) < LOOSE_CUT)
+        leeway[[*border.pair]] = np.maximum(
+            leeway[[*border.pair]], sizes[is_loose].sum() / sizes.sum() / 2
+        )
+    return leeway

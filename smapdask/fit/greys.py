@@ -47,6 +47,10 @@ class Greys:
         means *= self._shares[sigma]
         return means
 
+    def forget(self) -> None:
+        """Free what `smoothed` keeps for its next call."""
+        self._shares.clear()
+
     def binned(self) -> "Greys":
         """On the next coarser level, where noise is weaker and blur is narrower."""
         level, factors = self.level.coarser(), self.level.factors

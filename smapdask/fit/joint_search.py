@@ -1,5 +1,7 @@
 """Searches for the classes and for the flaws together, as each can hide or mimic the other."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from smapdask.fit.backfit import Backfit
@@ -27,9 +29,12 @@ SQUARE = [np.ones(1), np.ones(5), np.ones(5)]
 
 
 class JointSearch:
-    """After `run`, `brightness` holds the flaws. No class count or saved model changes them."""
+    """After `run`, `brightness` holds the flaws. No class count or saved model changes them.
 
-    def __init__(self, runner: Runner, scan: Scan, sample: EncodedSample) -> None:
+    `has_steps` if the brightness is known to jump along z, perhaps between the sample's tiles.
+    """
+
+    def __init__(self, runner: Runner, scan: Scan, sample: EncodedSample, has_steps: bool) -> None:
         self.runner, self.scan, self.is_whole = runner, scan, len(sample.boxes) == 1
         self.sample = sample = sample.on_scales(tuple(map(with_fine_steps, sample.scales)))
         pivots = np.median(sample.codes[:, sample.valid][:, ::7], axis=1)
@@ -40,6 +45,8 @@ class JointSearch:
             start = steps_of(self.means, scan.image.level, start)
         self.fit = Backfit(sample, scan.image.level, start)
         self.slice_means: SliceMeans | None = None
+        if has_steps:
+            self._take_drift(self._slices().started())
 
     @property
     def brightness(self) -> Brightness | None:
@@ -67,7 +74,8 @@ class JointSearch:
             fine = with_fine_flaws(self.runner, self.scan, self.fit.brightness, plateaus)
             if fine is not self.fit.brightness:
                 self.fit.take(fine)
-                search = self._search()
+                search = self._levelled(self._search())
+                search = self._alternated(search, self._plateaus(search), 1)[0]
         return search
 
     def _alternated(
@@ -102,12 +110,25 @@ class JointSearch:
         if self.is_whole:
             self.fit.take(steps_of(self.means, self.scan.image.level, self.plain, every=True))
         else:
-            self.slice_means = SliceMeans(self.runner, self.scan, self.plain)
-            self.fit.take(self.slice_means.started(every=True))
+            self._take_drift(self._slices().started(every=True))
         if _is_firm(found := self._search()) and 1 < found.winner().count < count:
             return found
-        self.fit.take(self.slice_means.started() if self.slice_means else start)
-        return self._search() if self.slice_means and any(self.fit.brightness.terms) else search
+        self.fit.take(start)
+        if self.is_whole or not any(self._slices().started().terms):
+            return search
+        self._take_drift(self._slices().brightness())
+        return self._search()
+
+    def _slices(self) -> SliceMeans:
+        """It takes a pass over the scan."""
+        self.slice_means = self.slice_means or SliceMeans(self.runner, self.scan, self.plain)
+        return self.slice_means
+
+    def _take_drift(self, drift: Brightness) -> None:
+        """In place of all terms but the fine ones, which took a pass of their own."""
+        fine = ([t for t in own if FLAWS[t.flaw].is_fine] for own in self.fit.brightness.terms)
+        terms = tuple((*new, *old) for new, old in zip(drift.terms, fine, strict=True))
+        self.fit.take(replace(drift, terms=terms))
 
     def _detrended(self, search: Search) -> Search:
         """Classes without a valley may only be bands of one. So try the shading of one class."""
@@ -138,12 +159,11 @@ class JointSearch:
             drifts = any(term.flaw == DRIFT for own in self.fit.brightness.terms for term in own)
             if self.is_whole or not (drifts or self._changes_along_z(labels)):
                 return found
-            self.slice_means = SliceMeans(self.runner, self.scan, self.plain)
-            if any((stepped := self.slice_means.started()).terms):
-                self.fit.take(stepped)
+            if any((stepped := self._slices().started()).terms):
+                self._take_drift(stepped)
                 plateaus = self._plateaus(self._search())
-        self.slice_means.fit.run(plateaus, [DRIFT])
-        self.fit.take(self.slice_means.brightness())
+        self._slices().fit.run(plateaus, [DRIFT])
+        self._take_drift(self._slices().brightness())
         return self.fit.run(plateaus, [name for name in flaws if name != DRIFT])
 
     def _changes_along_z(self, labels: np.ndarray) -> bool:

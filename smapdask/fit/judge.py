@@ -50,7 +50,6 @@ class Candidate:
     Attributes:
         source: What proposed it.
         classes: 0..K-1 for each region.
-        labels: 1..K for each voxel.
         saving: The nats a voxel by which its labels shorten the image's description.
         gaps: What its clear gaps in grey add to that.
         label_cost: The nats a voxel of the labels themselves.
@@ -60,7 +59,6 @@ class Candidate:
 
     source: str
     classes: np.ndarray
-    labels: np.ndarray
     borders: list[Border]
     saving: float
     gaps: float
@@ -120,7 +118,7 @@ class Judge:
         self.regions, self.description, self.relief = regions, Description(regions), Relief(regions)
         nothing, labels = np.zeros(len(regions.sizes), np.uint8), regions.greys.valid.view(np.uint8)
         self.plain_cost = self.description.image_cost(labels, regions.centres(nothing), False)
-        self.candidates = [Candidate("one class", nothing, labels, [], 0, 0, 0, False, False)]
+        self.candidates = [Candidate("one class", nothing, [], 0, 0, 0, False, False)]
 
     def are_alike(self, first: np.ndarray, second: np.ndarray) -> bool:
         if first.max() != second.max():
@@ -144,7 +142,7 @@ class Judge:
         )
         on_edges = self._has_a_slope(by_grey, profiles) or self._has_a_rim(by_grey, labels)
         nats = saving, self._gaps(classes, found), self.description.label_cost(labels)
-        return Candidate(source, classes, labels, found, *nats, splits_noise, on_edges)
+        return Candidate(source, classes, found, *nats, splits_noise, on_edges)
 
     def _gaps(self, classes: np.ndarray, found: list[Border]) -> float:
         """A rare class between two others does not close the gap between those."""

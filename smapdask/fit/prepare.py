@@ -16,6 +16,7 @@ from smapdask.model import Model
 from smapdask.runtime.runner import Runner
 from smapdask.scanner import shine
 from smapdask.scanner.blank_slices import find_blanks
+from smapdask.scanner.drift import steps
 from smapdask.scanner.masks import MASKS, OUTLINE
 from smapdask.scanner.outliers import find_outliers
 from smapdask.scanner.padding import Padding, find_padding
@@ -43,6 +44,7 @@ class Preparation:
     warnings: list[str] = field(default_factory=list)
     mask: Volume | None = None
     search: Search | None = None
+    has_steps: bool = False
 
     def run(self, mask_keyword: str | None = None) -> EncodedSample:
         raw = draw_sample(self.runner, self.scan, self.options.seed, self.extra_boxes)
@@ -53,7 +55,9 @@ class Preparation:
         return self._evened(self._masked(raw, mask_keyword or (OUTLINE if may_outline else None)))
 
     def _without_blanks(self, raw: Sample, may_be_a_phase: bool) -> Sample:
-        if blanks := find_blanks(self.runner, self.scan, raw):
+        blanks, columns = find_blanks(self.runner, self.scan, raw)
+        self.has_steps = len(raw.boxes) > 1 and columns.size > 0 and steps(columns) is not None
+        if blanks:
             self.scan = self._corrected(blanks=blanks)
             self.findings |= blanks.findings
         if padding := find_padding(*raw.cleaned(self.scan)):
@@ -92,7 +96,7 @@ class Preparation:
             sample = raw.encoded(self.scan)
         if len(distinct_values(sample, FEW_VALUES)):  # it is segmented already, and has no flaws
             return sample
-        joint = JointSearch(self.runner, self.scan, sample)
+        joint = JointSearch(self.runner, self.scan, sample, self.has_steps)
         self.search = joint.run()
         if brightness := joint.brightness:
             self.scan = self._corrected(uneven=brightness)

@@ -177,7 +177,7 @@ class Search:
         )
 
     def full_labels(self, candidate: Candidate) -> np.ndarray:
-        return self.at_full_resolution(candidate.labels)
+        return self.at_full_resolution(self.regions.labels(candidate.classes, candidate.by_spread))
 
     def _in_order(self, classes: np.ndarray) -> np.ndarray:
         sizes = np.bincount(classes, self.regions.sizes)
@@ -216,6 +216,7 @@ def search_classes(runner: Runner, greys: Greys, finer: Search | None = None) ->
     search = Search(runner, greys, finer)
     search.grow()
     search.leap()
+    greys.forget()
     own = search.winner()
     is_small = greys.valid.sum() < FEWEST_BINNED_VOXELS * np.prod(greys.level.factors)
     if is_small or search.is_settled():
@@ -224,7 +225,7 @@ def search_classes(runner: Runner, greys: Greys, finer: Search | None = None) ->
     found = coarser.winner()
     # Binning erases small features, so it must bring another class, or the first clear one.
     more = coarser.common_classes() - search.common_classes()
-    is_vague = not own.borders or own.firmness < min(USUAL.separation, found.firmness / CLEARER)
+    is_vague = not own.borders or own.firmness < min(STRICT.separation, found.firmness / CLEARER)
     is_clear = found.count > 1 and found.firmness >= STRICT.separation
     search.is_only_noisy = more == 0 and found.count > 1 and found.firmness >= FIRM_SEPARATION
     return coarser if is_clear and more >= (not is_vague) else search

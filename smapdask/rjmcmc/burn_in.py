@@ -81,7 +81,7 @@ def as_in_the_paper(chain: Chain, advance: Callable[[], None] = lambda: None) ->
     start_at_random(chain, 1)
     jumps = min(PAPER_JUMP_VOXELS // math.prod(chain.codes.shape), MOST_PAPER_JUMPS)
     for _ in range(PAPER_ITERATIONS):
-        chain.iterate(repeats=max(jumps // PAPER_ITERATIONS, 1))
+        chain.iterate(tries=max(jumps // PAPER_ITERATIONS, 1))
         advance()
 
 

@@ -117,12 +117,16 @@ class Chain:
     def stiffen(self, stiffness: float) -> None:
         self.target = replace(self.target, stiffness=stiffness)
 
-    def iterate(self, sweeps: int = 1, jump: bool = True, repeats: int = 1) -> None:
-        for _ in range(repeats):
-            self.sweep(sweeps)
+    def iterate(self, sweeps: int = 1, jump: bool = True, tries: int = 1) -> None:
+        """More `tries` end at the first jump that is accepted, which only a burn-in may do."""
+        self.sweep(sweeps)
+        count = self.count
+        for _ in range(tries):
             self.update()
             if jump:
                 (self._split if self.random.random() < 0.5 else self._merge)()
+            if self.count != count:
+                break
         self.record()
 
     def record(self) -> None:

@@ -17,7 +17,7 @@ from smapdask.kernels.lattice import Lattice
 from smapdask.kernels.mean_field import LOG_UNIT
 from smapdask.rjmcmc.passes import Placement
 
-WINDOW = 8  # with the neighbours of its voxels, it fits the halo of a jump
+WINDOW = 4  # the paper gives none; with 8, dissenting corners cost most splits their gain
 LEAST_CHANCE = 1e-7
 
 
@@ -38,7 +38,7 @@ def allocate(
     given[block] = spins.labels
 
     sizes = [np.maximum(window >> n, 1) for n in range(int(window.max()).bit_length())]
-    actions = [_unanimity(chance, size) for size in sizes]
+    actions = [_unanimity(chance, given != 0, size) for size in sizes]
     if key is not None:
         given = np.abs(given) * _draw(actions, sizes, triple(start), shape, whole, key)
         spins.labels[:] = given[block]
@@ -50,8 +50,13 @@ def allocate(
     return (int(np.rint(LOG_UNIT * log_q[owned]).astype(np.int64).sum()),)
 
 
-def _unanimity(chance: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """p+, p- and ps of each window: three quarters of its corners make a vote unanimous."""
+def _unanimity(
+    chance: np.ndarray, is_member: np.ndarray, size: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """p+, p- and ps of each window: three quarters of its corners make a vote unanimous.
+
+    The windows tile the class, so one that holds other voxels too is always divided.
+    """
     corners = list(itertools.product(*({0, edge - 1} for edge in size.tolist())))
     votes = np.zeros((len(corners) + 1, *(chance.shape // size)))
     votes[0] = 1
@@ -62,7 +67,11 @@ def _unanimity(chance: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.nda
     dissent = len(corners) // 4 + 1
     parts = votes[-dissent:], votes[:dissent], votes[dissent:-dissent]
     plus, minus, divide = (np.asarray(sum(part, 0 * votes[0])) for part in parts)
-    return plus, minus, divide
+    if (size == 1).all():
+        return plus, minus, divide
+    by_window = np.column_stack([chance.shape // size, size]).ravel()
+    is_inside = is_member.reshape(by_window).all(axis=(1, 3, 5))
+    return plus * is_inside, minus * is_inside, np.where(is_inside, divide, 1)
 
 
 def _draw(

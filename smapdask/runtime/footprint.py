@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 FLAG_BYTES = 9  # which voxels are valid or flawed, and the comparisons that tell
 SHINE_BYTES = 16  # local means, and their weights
+SEARCH_BYTES = 76  # regions, the weights of six blurs, and two candidates being weighed
+CANDIDATE_BYTES = 28  # the regions, which stay for the doubts, and the labels
 SAMPLE_SITES = 3_000_000  # with the gaps between its tiles
 DEEP_BLOCK = 64
 
@@ -61,4 +63,6 @@ def calibration_total(scan: "Scan", classes: int) -> int:
     states = (11 * classes + 14 * image.channels) * (1 + 1 / min(image.shape[0], 32))
     fields = 6 * classes * (image.channels > 1)
     features = min(11e6 * classes, 90e6)
-    return int(sites * (12 + 5 * input_bytes(scan) + states + fields) + features)
+    searching = sites * (SEARCH_BYTES + 16 * (image.channels - 1))
+    calibrating = sites * (CANDIDATE_BYTES + states + fields) + features
+    return int(sites * 5 * input_bytes(scan) + max(searching, calibrating))

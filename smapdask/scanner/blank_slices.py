@@ -33,19 +33,20 @@ THINNEST_LAYER = 3  # slices; nothing real is thinner, and yet so flat as to fil
 MOST_THIN = 0.2  # of all slices; more are a laminate
 
 
-def find_blanks(runner: Runner, scan: Scan, sample: "Sample") -> Blanks:
+def find_blanks(runner: Runner, scan: Scan, sample: "Sample") -> tuple[Blanks, np.ndarray]:
+    """With the local means (z, place) that it looked at, if any."""
     image = scan.image
     top, bottom = (0, 0) if image.data_bar else _bars(scan)
     rows = range(top, image.shape[1] - bottom - image.data_bar)
     if not (columns := _columns(sample, rows, image.shape[0])):
-        return Blanks((), top, bottom)
+        return Blanks((), top, bottom), np.empty((0, 0))
     zero = _finite(sample.patches[0][0].values[:, 0, 0, 0])
     seen = [survey(runner, scan, cells, zero) for cells in columns]
     greys, roughness = (
         np.hstack([each.reshape(image.shape[0], -1) for each in parts])
         for parts in zip(*((each.greys.mean(axis=0), each.roughness) for each in seen), strict=True)
     )
-    return Blanks(tuple(blank_slices(greys, roughness)), top, bottom)
+    return Blanks(tuple(blank_slices(greys, roughness)), top, bottom), greys
 
 
 def blank_slices(greys: np.ndarray, roughness: np.ndarray) -> list[int]:
