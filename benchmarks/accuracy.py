@@ -1,6 +1,6 @@
-"""Writes docs/accuracy.md.
+"""Prints the tables of docs/accuracy.md that `real.py` and `gauntlet.py` do not.
 
-    python benchmarks/accuracy.py DATA
+    python benchmarks/accuracy.py DATA [peers] [parts] [terms]
 
 DATA is the folder of the public `.npz` volumes. The other segmenters' errors are those that
 `peers.py` saved in `peers.json`.
@@ -8,6 +8,7 @@ DATA is the folder of the public `.npz` volumes. The other segmenters' errors ar
 
 import json
 import sys
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,76 +16,79 @@ import numpy as np
 
 import smapdask
 from smapdask.boundary.train import Effort
-from smapdask.fit import calibrate
-from smapdask.fit.prepare import Preparation
+from smapdask.fit import calibrate, chains
+from smapdask.fit.joint_search import JointSearch
 from smapdask.fit.self_calibration import SelfCalibration
-from smapdask.scanner.imaging import Scanner
+from smapdask.scanner import imaging
+from smapdask.scanner.flaws import FLAWS
+from smapdask.smap import scales
 
+import flaws
+import phantoms
 import unseen
 import volumes
 
-TARGETS = {"alloy": 3.2, "blobs": 3.4, "texture": 1.3, "rock": 4.0, "shaded": 0.8, "grains": 0.4}
-TARGETS |= {"berea_ct": 1.95, "brain_t1": 8.5, "weave_ct": 4.0, "nuclei": 3.0}
-ABLATED = ("alloy", "rock", "shaded", "brain_t1", "electrode", "foam")
-ABLATIONS = {
-    "The boundary stage": lambda: patch.object(SelfCalibration, "round", lambda *_: None),
-    "Rounds 2 to 4": lambda: patch.object(calibrate, "EARLY_ROUNDS", calibrate.EARLY_ROUNDS[:1]),
-    "All steps but one": lambda: patch.object(calibrate, "LAST_ROUND", Effort((1,), 36_000)),
-    "The scanner's bias correction": lambda: patch.object(Scanner, "unbiased", lambda fit, *_: fit),
-    "Removing shells": lambda: patch.object(SelfCalibration, "remove_shells", lambda _: None),
-    "Shading and drift": lambda: patch.object(
-        Preparation, "_evened", lambda _, raw, sample: sample
+ABLATED = ("alloy", "texture", "rock", "brain_t1", "electrode")
+FLAW_SEEDS = range(800, 803)
+
+
+@contextmanager
+def without_smap():
+    """Each voxel's likeliest class starts the boundary stage."""
+    label = scales.label
+
+    def unaided(*arguments, **options):
+        return label(*arguments, **options | {"theta": (0, 0), "sweeps": 0})
+
+    with patch.object(scales, "label", unaided):
+        yield
+
+
+@contextmanager
+def without_the_sampler():
+    with patch.object(chains, "run_chains", lambda *_: []):
+        yield
+
+
+@contextmanager
+def with_one_step():
+    with ExitStack() as stack:
+        for name in ("LAST_ROUND", "LAST_ROUND_OF_TWO"):
+            stack.enter_context(patch.object(calibrate, name, Effort((1,), 36_000)))
+        yield
+
+
+def without_term(name):
+    return patch.dict(FLAWS, {name: FLAWS[name]._replace(cells=lambda *_: [])})
+
+
+@contextmanager
+def without_drift():
+    with without_term("drift"), patch("smapdask.scanner.drift.steps", lambda *_: None):
+        yield
+
+
+PARTS = {
+    "Nothing": nullcontext,
+    "SMAP": without_smap,
+    "The sampler": without_the_sampler,
+    "The boundary stage": lambda: patch.object(
+        SelfCalibration, "round", lambda self, *_: self.fractions.append(0)
     ),
+    "All its steps but one": with_one_step,
+    "Removing shells": lambda: patch.object(SelfCalibration, "remove_shells", lambda _: None),
 }
-PAGE = """# Accuracy
-
-`benchmarks/accuracy.py` writes this page. Errors are percentages of the valid voxels, under the
-best renaming of the classes. smapdask gets only the class count, the voxel size and any mask.
-
-The first six volumes are the phantoms of `benchmarks/phantoms.py`, and the next four are public
-scans; the method was developed on these. The last six, from `benchmarks/unseen.py`, were written
-before the self-calibration and kept out of its tuning.
-
-## Against other segmenters
-
-{peers}
-
-Gaussian + Otsu blurs by one voxel. The other four get help from the truth: the best blur and
-thresholds; seeds and the better of two β (scikit-image); the true Gaussians and the best of three
-weights (PyMaxflow); the true means as a start (antspyx). `benchmarks/peers.py` runs them.
-
-## Where smapdask loses
-
-{losses}
-
-The reference labels of `weave_ct` and `nuclei` are their authors' estimates. Those of `weave_ct`
-lie about a voxel inside the visible edge of the tows, and count bright voxels where tows touch as
-void. smapdask puts an edge halfway between the two greys, so it gives 3 points more solid.
-
-## Fractions and probabilities
-
-{fractions}
-
-The fraction error is the largest of any class, in percentage points. The calibration error is the
-expected gap between the top probability and the share of right labels, in 15 bins. Probabilities
-are learned on a simulated scan, so they do not know of a phase whose grey varies from place to
-place, or of reference labels that follow another rule.
-
-## Ablation
-
-Each row leaves out one part of the default.
-
-{ablation}
-
-## Public scans
-
-| Name | What | Source | Reference labels |
-|---|---|---|---|
-| `berea_ct` | Berea sandstone geometry under a simulated scan | Imperial College, through ArashRabbani/DeePore | Exact |
-| `brain_t1` | Simulated T1 MRI | cran/mritc | The largest tissue fraction |
-| `weave_ct` | Micro-CT of a weave | nasa/puma | From the PuMA authors |
-| `nuclei` | Confocal DAPI stack | IDR idr0062, image 6001240 | Published with the image |
-"""
+# For each term: the flaw that it is for, and what leaves it out.
+TERMS = {
+    "Drift": ("step", without_drift),
+    "Shading": ("cupping", lambda: without_term("shading")),
+    "Haze": ("haze", lambda: without_term("haze")),
+    "Rings": ("rings", lambda: without_term("rings")),
+    "Joins": ("joins", lambda: without_term("joins")),
+    "Curtains": ("curtains", lambda: without_term("curtains")),
+    "Overshoot": ("fringes", lambda: patch.object(imaging, "FRINGES", (0, 0))),
+    "Shine-through": ("shine_through", lambda: patch.object(JointSearch, "shine", lambda *_: None)),
+}
 
 
 def segment(scan, **options):
@@ -111,42 +115,40 @@ def table(header, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in texts)
 
 
-def main(data):
-    peers = json.loads(Path(__file__).with_name("peers.json").read_text())
-    scans = {name: volumes.load(name, data) for name in volumes.names(data)}
-    rows, details, losses, ours = [], [], [], {}
-    for name, scan in scans.items():
-        result = segment(scan, probabilities=True)
-        ours[name], others = percent(result, scan), {k: 100 * v for k, v in peers[name].items()}
-        variants = [
-            percent(segment(scan, **each), scan)
-            for each in ({"method": "rjmcmc"}, {"preset": "paper"})
-        ]
+def peers(data):
+    stored, rows = json.loads(Path(__file__).with_name("peers.json").read_text()), []
+    for name in volumes.names(data):
+        result = segment(scan := volumes.load(name, data), probabilities=True)
+        others = [100 * error for error in stored[name].values()]
         label = f"{name} (unseen)" if name in unseen.KINDS else name
-        rows.append(
-            [label, f"**{ours[name]:.2f}**", TARGETS.get(name, ""), *variants, *others.values()]
-        )
-        details.append([label, *fraction_and_calibration_errors(result, scan)])
-        if ours[name] > min(others.values()):
-            best = min(others, key=others.get)
-            losses.append(f"- `{name}`: {ours[name]:.2f} against {others[best]:.2f} ({best}).")
-        print(rows[-1], details[-1], file=sys.stderr)
-    ablation = [["Nothing", *(ours[name] for name in ABLATED)]]
-    for part, removed in ABLATIONS.items():
+        details = fraction_and_calibration_errors(result, scan)
+        rows.append([label, f"**{percent(result, scan):.2f}**", *others, *details])
+    return table(["Volume", "smapdask", *stored[name], "Fraction error", "Calibration"], rows)
+
+
+def parts(data):
+    scans, rows = [volumes.load(name, data) for name in ABLATED], []
+    for part, removed in PARTS.items():
         with removed():
-            ablation.append(
-                [part, *(percent(segment(scans[name]), scans[name]) for name in ABLATED)]
-            )
-        print(ablation[-1], file=sys.stderr)
-    header = ["Volume", "smapdask", "Target", "`--method rjmcmc`", "`--preset paper`", *others]
-    page = PAGE.format(
-        peers=table(header, rows),
-        losses="\n".join(losses) or "On none of these volumes.",
-        fractions=table(["Volume", "Fraction error", "Calibration error"], details),
-        ablation=table(["Left out", *ABLATED], ablation),
-    )
-    (Path(__file__).parents[1] / "docs" / "accuracy.md").write_text(page)
+            rows.append([part, *(percent(segment(scan), scan) for scan in scans)])
+    return table(["Left out", *ABLATED], rows)
+
+
+def terms(data):
+    def mean_error(name):
+        scans = (flaws.make(name, seed) for seed in FLAW_SEEDS)
+        pairs = ((np.asarray(smapdask.segment(image).labels), truth) for image, truth in scans)
+        return 100 * float(np.mean([phantoms.error(*pair) for pair in pairs]))
+
+    rows = []
+    for term, (name, removed) in TERMS.items():
+        with removed():
+            without = mean_error(name)
+        rows.append([term, f"`{name}`", mean_error(name), without])
+    return table(["Term", "Scans", "With", "Without"], rows)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    tables = {each.__name__: each for each in (peers, parts, terms)}
+    for name in sys.argv[2:] or tables:
+        print(tables[name](sys.argv[1]), end="\n\n", flush=True)

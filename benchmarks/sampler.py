@@ -1,15 +1,11 @@
 """The sampler's figures: the paper's experiment, speed, and the class count.
 
-python benchmarks/sampler.py [paper | speed | count | real FOLDER]...
-
-FOLDER holds `volumes/*.npz` and `formats/slices/bone_ct`.
+python benchmarks/sampler.py [paper | speed | count]...
 """
 
 import os
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -28,7 +24,7 @@ from smapdask.runtime.runner import Runner
 from smapdask.scanner.scan import Scan
 
 import phantoms
-from timing import fastest, large_scan, save_zarr, time_call, time_process
+from timing import fastest, large_scan, time_call
 
 CORES = len(os.sched_getaffinity(0))
 SEEDS = range(20)
@@ -99,30 +95,14 @@ def speed():
     rows = zip(("Kernel", "Through Dask"), (codes.size, image.size), fastest(jobs), strict=True)
     for name, sites, timing in rows:
         print(f"| {name} | {sites * MOST_SWEEPS_A_TASK / timing.cpu_seconds / 1e6:.0f} |")
-    print("\n| `smapdask segment` on | `--classes 4` | Count inferred |\n|---|---|---|")
-    for edge in (128, 512):
-        with tempfile.TemporaryDirectory() as folder:
-            source = save_zarr(large_scan("blobs", (edge,) * 3), Path(folder, "scan.zarr"))
-            line = [
-                sys.executable,
-                "-m",
-                "smapdask",
-                "segment",
-                source,
-                f"{folder}/out",
-                "--overwrite",
-            ]
-            lines = [*line, "--classes", "4"], line
-            given, inferred = fastest([lambda each=each: time_process(*each) for each in lines], 2)
-        print(f"| {edge}³ | {given.seconds:.1f} s | {inferred.seconds:.1f} s |")
 
 
-def counted(image, seed, mask=None):
-    return smapdask.fit(image, mask=mask, seed=seed).classes
+def counted(image, seed):
+    return smapdask.fit(image, seed=seed).classes
 
 
 def count():
-    print("| Volume | Phases | Right of 20 at 64³ | At 256³ |\n|---|---|---|---|")
+    print("| Volume | Phases | Right of 20 at 64³ | Of 4 at 256³ |\n|---|---|---|---|")
     kinds = {"alloy": 2, "blobs": 4, "texture": 3, "rock": 3, "grains": 6, "shaded": 3}
     makers = {
         name: lambda shape, seed, name=name: phantoms.make(name, shape, seed)[0] for name in kinds
@@ -132,26 +112,13 @@ def count():
     for name, make in makers.items():
         phases = kinds.get(name, 1)
         right = [
-            sum(counted(make((edge,) * 3, seed), seed) == phases for seed in SEEDS)
-            for edge in (64, 256)
+            sum(counted(make((edge,) * 3, seed), seed) == phases for seed in seeds)
+            for edge, seeds in ((64, SEEDS), (256, SEEDS[:4]))
         ]
         print(f"| {name} | {phases} | {right[0]} | {right[1]} |", flush=True)
 
 
-def real(folder):
-    print("| Scan | Counts from five seeds |\n|---|---|")
-    scans = {"bone_ct": (Path(folder, "formats/slices/bone_ct"), None)}
-    for path in sorted(Path(folder, "volumes").glob("*.npz")):
-        stored = np.load(path)
-        scans[path.stem] = stored["image"], stored.get("mask")
-    for name, (image, mask) in scans.items():
-        print(f"| {name} | {', '.join(str(counted(image, seed, mask)) for seed in range(5))} |")
-
-
 if __name__ == "__main__":
-    arguments = iter(sys.argv[1:] or ["paper", "speed"])
-    for part in arguments:
-        {"paper": paper, "speed": speed, "count": count, "real": lambda: real(next(arguments))}[
-            part
-        ]()
+    for part in sys.argv[1:] or ["paper", "speed"]:
+        {"paper": paper, "speed": speed, "count": count}[part]()
         print()

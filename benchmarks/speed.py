@@ -1,10 +1,11 @@
 """Whole processes from start to exit, beside their references. It prints docs/speed.md's tables.
 
-python benchmarks/speed.py [--rounds N] [large] [streamed] [small] [variants] [api] [sampler]
+python benchmarks/speed.py [--rounds N] [large] [streamed] [core] [small] [variants] [api] [sampler]
 """
 
 import argparse
 import compileall
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -16,12 +17,21 @@ import tifffile
 import smapdask
 
 import phantoms
+from cores import make_core
 from timing import fastest, large_scan, local_cluster, save_zarr, time_process
 
 HERE = Path(__file__).parent
 MEDIAN = (
     "import sys, tifffile, scipy.ndimage as n; n.median_filter(tifffile.imread(sys.argv[1]), 3)"
 )
+# Drops a folder's files from the page cache, then becomes a command.
+FORGETTING = """
+import os, sys
+for file in os.scandir(sys.argv[1]):
+    with open(file) as opened:
+        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+os.execv(sys.argv[2], sys.argv[2:])
+"""
 API = """
 import sys, numpy, smapdask
 kind, source, output = sys.argv[1:]
@@ -86,13 +96,28 @@ class Bench:
         self.table("1024³ uint8", jobs)
 
     def streamed(self):
-        source = self.stored(large_scan("alloy", (3072, 1024, 1024)), "streamed")
-        job = self.segment(source, "--classes", "2")
+        image = large_scan("alloy", (3072, 1024, 1024))
+        source, slices = self.stored(image, "streamed"), self.folder / "slices"
+        slices.mkdir()
+        fine = np.random.default_rng(0).integers(0, 200, (7, *image.shape[1:]), np.uint16)
+        for z, plane in enumerate(image):
+            tifffile.imwrite(slices / f"{z:04}.tif", plane * np.uint16(200) + fine[z % 7])
+        del image
+        os.sync()
         jobs = {
             "`baseline.py`": self.baseline(source),
-            "`smapdask segment --classes 2`": job,
+            "`smapdask segment`": self.segment(source),
+            "From uint16 TIFF slices, not cached": [
+                *(sys.executable, "-c", FORGETTING, slices),
+                *self.segment(slices),
+            ],
         }
         self.table("3072 x 1024 x 1024 uint8", jobs)
+
+    def core(self):
+        make_core(source := self.folder / "core.zarr", 3072, 12, flawed=False)
+        jobs = {"`baseline.py`": self.baseline(source), "`smapdask segment`": self.segment(source)}
+        self.table("3072 x 1024 x 1024, coarse grains in air", jobs)
 
     def small(self):
         source = self.stored(large_scan("alloy", (257, 513, 513)), "report")
@@ -173,7 +198,9 @@ FLOOR_FILES = "labels.ome.zarr", "floor.zarr"
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "tables", nargs="*", default=["large", "streamed", "small", "variants", "api", "sampler"]
+        "tables",
+        nargs="*",
+        default=["large", "streamed", "core", "small", "variants", "api", "sampler"],
     )
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from smapdask.series import Series
     from smapdask.volume import Volume
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "Measurement",

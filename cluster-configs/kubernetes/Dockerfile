@@ -1,5 +1,5 @@
 # One image for the scheduler, the workers and the CronJob. From the root of a clone:
-#   docker build -f cluster-configs/kubernetes/Dockerfile -t REGISTRY/smapdask:0.1.0 .
+#   docker build -f cluster-configs/kubernetes/Dockerfile -t REGISTRY/smapdask:0.2.0 .
 FROM python:3.12-slim
 COPY pyproject.toml README.md LICENSE /source/
 COPY smapdask /source/smapdask

@@ -28,7 +28,7 @@ spec:
           securityContext: {runAsNonRoot: true, fsGroup: 1000}
           containers:
             - name: run
-              image: registry.example/smapdask:0.1.0
+              image: registry.example/smapdask:0.2.0
               args: [smapdask, run, /pipeline/pipeline.yaml]
               envFrom:
                 - configMapRef: {name: smapdask-environment}

@@ -9,7 +9,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 1000}
       containers:
         - name: scheduler
-          image: registry.example/smapdask:0.1.0
+          image: registry.example/smapdask:0.2.0
           args: [dask, scheduler, --protocol, tls, --no-dashboard]
           env:  # the operator needs the HTTP port, which has no password, so it serves only this
             - name: DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES
@@ -43,7 +43,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 1000}
       containers:
         - name: worker
-          image: registry.example/smapdask:0.1.0
+          image: registry.example/smapdask:0.2.0
           args:
             - dask
             - worker

@@ -24,10 +24,12 @@ PROBE_SITES = 4096  # proposals for the parameters look only at these
 
 @dataclass(frozen=True)
 class Census:
-    """Attributes:
-    moments: Of the codes, for each class, as Python integers: they outgrow 64 bits.
-    edges: The weight of the edges between unlike labels.
-    labels: At the probe sites.
+    """What a pass counts of the labels.
+
+    Attributes:
+        moments: Of the codes, for each class, as Python integers: they outgrow 64 bits.
+        edges: The weight of the edges between unlike labels.
+        labels: At the probe sites.
     """
 
     moments: np.ndarray
@@ -70,8 +72,10 @@ Allocator = Callable[[Lattice, Evidence, Placement, int | None], tuple[int, ...]
 
 @dataclass(frozen=True)
 class Passes:
-    """Attributes:
-    names: What each stored label stands for. A merge only changes this, and writes nothing.
+    """The block functions of a chain.
+
+    Attributes:
+        names: What each stored label stands for. A merge only changes this, and writes nothing.
     """
 
     target: Target
@@ -169,9 +173,11 @@ class Passes:
 
 @dataclass(frozen=True)
 class Survey:
-    """Attributes:
-    degrees: How many valid voxels have each total weight of valid neighbours.
-    probes: At the probe sites, d codes, then d local means, then d local spreads.
+    """What one look at the image tells a chain.
+
+    Attributes:
+        degrees: How many valid voxels have each total weight of valid neighbours.
+        probes: At the probe sites, d codes, then d local means, then d local spreads.
     """
 
     degrees: np.ndarray

@@ -75,11 +75,13 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Target:
-    """Attributes:
-    stencil: The weights of a site's neighbours.
-    degrees: How many valid voxels have each total weight of valid neighbours.
-    stiffness: Scales J. Burn-in varies it.
-    fixed_coupling: A J for every k, in place of one that grows with k.
+    """The posterior that a chain samples.
+
+    Attributes:
+        stencil: The weights of a site's neighbours.
+        degrees: How many valid voxels have each total weight of valid neighbours.
+        stiffness: Scales J. Burn-in varies it.
+        fixed_coupling: A J for every k, in place of one that grows with k.
     """
 
     scaling: Scaling

@@ -21,9 +21,9 @@ class Outliers:
     """Voxels whose values say nothing of their phase.
 
     Attributes:
-    limits: (least, most) for each channel. A voxel beyond them takes its neighbourhood's
-        median, so lone ones vanish and regions stay. None if the sample had no lone ones.
-    ceilings: The value at which each channel saturates, or None.
+        limits: (least, most) for each channel. A voxel beyond them takes its neighbourhood's
+            median, so lone ones vanish and regions stay. None if the sample had no lone ones.
+        ceilings: The value at which each channel saturates, or None.
     """
 
     limits: tuple[tuple[float, float], ...] | None = None

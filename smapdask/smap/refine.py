@@ -29,9 +29,9 @@ class Refined:
     """The outcome of the last pass.
 
     Attributes:
-    model: The one that gave the labels.
-    statistics: Of those labels.
-    changes: The left side of equation 25 after each pass, in units of epsilon 3.
+        model: The one that gave the labels.
+        statistics: Of those labels.
+        changes: The left side of equation 25 after each pass, in units of epsilon 3.
     """
 
     model: Model

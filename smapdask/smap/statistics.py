@@ -28,11 +28,11 @@ class ClassStatistics:
     """The greys of each class, and all else that a pass sums over its blocks.
 
     Attributes:
-    histograms: Counts (channel, label 0..K, code) of all voxels.
-    joint: The label, then a code for each channel, at sparse sites. A joint
-        histogram of several channels would be too large; with one channel this is empty.
-    flaws: Counts of the voxels with each of `scan.FLAWS`.
-    measurements: Of final labels only.
+        histograms: Counts (channel, label 0..K, code) of all voxels.
+        joint: The label, then a code for each channel, at sparse sites. A joint
+            histogram of several channels would be too large; with one channel this is empty.
+        flaws: Counts of the voxels with each of `scan.FLAWS`.
+        measurements: Of final labels only.
     """
 
     histograms: np.ndarray
