@@ -86,7 +86,7 @@ TERMS = {
     "Rings": ("rings", lambda: without_term("rings")),
     "Joins": ("joins", lambda: without_term("joins")),
     "Curtains": ("curtains", lambda: without_term("curtains")),
-    "Overshoot": ("fringes", lambda: patch.object(imaging, "FRINGES", (0, 0))),
+    "Overshoot": ("fringes", lambda: patch.object(imaging, "MOST_FRINGE", 0)),
     "Shine-through": ("shine_through", lambda: patch.object(JointSearch, "shine", lambda *_: None)),
 }
 

@@ -56,14 +56,17 @@ def test_inspect(scan):
     assert "2 x 0.5 x 0.5 micrometer" in command("inspect", "scan.tif").stdout
 
 
-def test_demo_compiles_says_so_and_beats_thresholds(tmp_path):
-    done = command("demo", tmp_path / "demo", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
-    assert "Compiling" in done.stderr
+def test_the_demo_beats_thresholds(tmp_path):
+    done = command("demo", tmp_path / "demo")
     ours, thresholds = map(float, re.findall(r"([\d.]+)%", done.stdout.splitlines()[-1]))
     assert ours < 2 < 20 < thresholds
-    again = command("demo", tmp_path / "demo", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
-    assert again.stdout == done.stdout
-    assert "Compiling" not in again.stderr
+
+
+def test_only_the_first_run_compiles_and_says_so(tmp_path):
+    np.save(tmp_path / "labels.npy", np.eye(9, dtype=np.uint8) + 1)
+    job = "measure", tmp_path / "labels.npy", tmp_path / "out", "--phase", 2, "--overwrite"
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    assert ["Compiling" in command(*job, env=env).stderr for _ in range(2)] == [True, False]
 
 
 def test_kernels_run_without_a_cache_folder(tmp_path):

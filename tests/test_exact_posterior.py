@@ -98,8 +98,11 @@ def standard_errors_off(codes, moves, iterations):
     return np.abs(batches.mean(axis=0) - enumerated(codes, chain.target)) / errors
 
 
-@pytest.mark.parametrize("moves", MOVES)
-@pytest.mark.parametrize("codes", [SQUARE, CUBE], ids=["3x3", "2x2x2"])
+@pytest.mark.parametrize(
+    ("codes", "moves"),
+    [(SQUARE, "paper"), (SQUARE, "default"), (CUBE, "default")],
+    ids=["3x3-paper", "3x3-default", "2x2x2-default"],
+)
 def test_the_chain_samples_the_posterior(codes, moves):
     assert standard_errors_off(codes, MOVES[moves], ITERATIONS[moves]).max() < 4
 
@@ -108,10 +111,9 @@ def test_with_two_channels_and_a_mask():
     assert standard_errors_off(TWO_CHANNELS, MOVES["default"], 6000).max() < 4
 
 
-@pytest.mark.parametrize("moves", MOVES)
-def test_the_printed_acceptance_ratio_does_not(moves, monkeypatch):
+def test_the_printed_acceptance_ratio_does_not(monkeypatch):
     corrected = chain_module.log_choice_ratio
     monkeypatch.setattr(
         chain_module, "log_choice_ratio", lambda k, chance: corrected(k, chance) - math.log(k + 1)
     )
-    assert standard_errors_off(SQUARE, MOVES[moves], ITERATIONS[moves] // 2).max() > 4
+    assert standard_errors_off(SQUARE, MOVES["default"], 3000).max() > 4

@@ -124,7 +124,7 @@ def test_the_scanner_is_recovered_from_true_labels(fringe):
     labels = phantoms.regions(random, (40, 64, 64), 2, 3) + np.uint8(1)
     true = Scanner(np.array([0.5, 1, 1]), np.array([[900.0], [1500]]), np.full((2, 1), 900), fringe)
     codes = np.uint16(random.normal(*clean_scan(labels, true)) + 0.5)
-    guess = Scanner(np.full(3, 0.3), true.means + 50, 4 * true.noise)
+    guess = Scanner(np.full(3, 0.3), true.means + 50, 4 * true.noise, 0.5)
     found = fit_scanner(codes, labels, guess, 8)
     assert found.blur == pytest.approx(true.blur, rel=0.1)
     assert found.fringe == pytest.approx(fringe, abs=0.1)

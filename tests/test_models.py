@@ -17,10 +17,10 @@ from helpers import easy_scan, labels_of
 
 @pytest.mark.parametrize(
     ("shape", "options"),
-    [((40, 64, 64), {}), ((130, 140, 150), {"classes": 3}), ((200, 200), {"preset": "paper"})],
+    [((40, 64, 64), {}), ((100, 144, 160), {"classes": 2}), ((200, 200), {"preset": "paper"})],
 )
 def test_labelling_with_a_fitted_model_is_segmenting(shape, options, tmp_path):
-    image = phantoms.make("shaded", shape, 5)[0] if len(shape) == 3 else easy_scan(shape)[0]
+    image = easy_scan(shape)[0] if options else phantoms.make("shaded", shape, 5)[0]
     smapdask.fit(image, **options).save(tmp_path / "model.json")
     applied = labels_of(image, model=tmp_path / "model.json", **options)
     assert (applied == labels_of(image, **options)).all()

@@ -62,7 +62,7 @@ sys.exit(main(arguments))
 def scan(tmp_path_factory):
     """A TIFF, and the files of its undisturbed result."""
     folder = tmp_path_factory.mktemp("undisturbed")
-    tifffile.imwrite(folder / "scan.tif", easy_scan(SHAPE, noise=30)[0])
+    tifffile.imwrite(folder / "scan.tif", easy_scan(SHAPE, noise=30)[0], compression="zlib")
     assert main(["segment", str(folder / "scan.tif"), str(folder / "out.zarr"), *JOB]) == 0
     return folder / "scan.tif", files_in(folder / "out.zarr")
 
@@ -96,7 +96,7 @@ def fail(writes, at, *arguments):
     ("sent", "pattern", "count", "status"),
     [
         pytest.param(signal.SIGKILL, "scratch/.*/c/", 1, -9, id="reading"),
-        pytest.param(signal.SIGTERM, "scratch/.*/c/", 20, 130, id="pyramid"),
+        pytest.param(signal.SIGTERM, "out.zarr/0/c/", 5, 130, id="interrupted"),
         pytest.param(signal.SIGKILL, "out.zarr/0/c/", 12, -9, id="labelling"),
         pytest.param(signal.SIGKILL, "(?<!result)/out.zarr$", 1, -9, id="publishing"),
     ],
@@ -244,7 +244,7 @@ def test_verify_names_the_file(scan, tmp_path, capsys, name, harm):
 @pytest.mark.parametrize("name", ["labels.tif", "labels.nii.gz"])
 def test_a_file_of_labels(scan, writes, name):
     expected = smapdask.open_volume(scan[0].with_name("out.zarr")).data.compute()
-    fail(writes, 30, scan[0], name, *JOB)
+    fail(writes, 12, scan[0], name, *JOB)
     result = smapdask.segment(scan[0], 2, chunks=40, output=name)
     assert np.array_equal(result.labels.compute(), expected)
     assert sorted(os.listdir()) == [name, f"{name}.smapdask"]

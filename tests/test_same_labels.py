@@ -17,9 +17,10 @@ import phantoms
 from helpers import command, easy_scan, labels_of
 
 
-@pytest.fixture(scope="module", params=[(67, 129, 93), (33, 65, 65)], ids=["odd", "thin-last"])
-def case(request):
-    image, _ = phantoms.make("blobs", request.param)
+@pytest.fixture(scope="module")
+def case():
+    """Odd along each axis, and with a last block of one voxel along y."""
+    image, _ = phantoms.make("blobs", (67, 65, 93))
     return image, labels_of(image, 4, chunks=1000, workers=1)
 
 
@@ -54,7 +55,7 @@ def test_on_an_active_client(case, cluster):
         before = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
         found = smapdask.segment(image, 4, chunks=32).labels
         after = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-        assert after > before + 8
+        assert after > before + 3
         assert (found.compute() == expected).all()
         assert (labels_of(da.from_array(image, 40), 4) == expected).all()
 

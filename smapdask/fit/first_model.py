@@ -7,6 +7,7 @@ import numpy as np
 from smapdask.errors import InputError
 from smapdask.fit import chains
 from smapdask.fit.choice import Choice
+from smapdask.fit.cuts import Histogram
 from smapdask.fit.sample import EncodedSample
 from smapdask.model import Mixture, Model, Theta, by_rising_mean, decoded
 from smapdask.scanner.imaging import class_sizes
@@ -58,6 +59,12 @@ def from_choice(sample: EncodedSample, choice: Choice, thetas: tuple[Theta, ...]
     assert start.labels is not None
     parts = chains.components(choice.endings, start.labels) if choice.endings else []
     return start._replace(by_spread=choice.best.by_spread, components=tuple(parts))
+
+
+def from_thresholds(sample: EncodedSample, classes: int, thetas: tuple[Theta, ...]) -> Start:
+    greys, valid = sample.codes.mean(axis=0), sample.valid
+    cuts = Histogram(greys[valid], np.ones(np.count_nonzero(valid))).otsu(classes)
+    return from_labels(sample, (cuts.searchsorted(greys) + 1).astype(np.uint8) * valid, thetas)
 
 
 def from_labels(sample: EncodedSample, labels: np.ndarray, thetas: tuple[Theta, ...]) -> Start:

@@ -16,6 +16,7 @@ from smapdask.fit.first_model import (
     from_choice,
     from_labels,
     from_scribbles,
+    from_thresholds,
     from_values,
     start_thetas,
 )
@@ -35,6 +36,8 @@ from smapdask.scanner.scan import Corrections, Scan
 from smapdask.smap.refine import Expectation
 from smapdask.smap.scales import deepest_pyramid
 from smapdask.volume import Volume
+
+FEWEST_VOXELS = 200  # fewer cannot speak against a count that is given
 
 
 @dataclass
@@ -128,6 +131,8 @@ def _fit(
                 f"cannot find {classes} classes: the image has only {count} distinct values"
             )
         return calibrated(exact)[:2]
+    if classes and np.count_nonzero(sample.valid) < FEWEST_VOXELS:
+        return calibrated(from_thresholds(sample, classes, thetas))[:2]
     with runner.progress.step("Choosing the classes"):
         search = preparation.search or search_classes(
             runner.on_threads(), Greys.of(sample.codes, sample.level)

@@ -92,12 +92,14 @@ class Preparation:
         outliers = find_outliers(*raw.cleaned(self.scan), self.scan.image.shape)
         self.scan = self._corrected(outliers=outliers)
         sample = raw.encoded(self.scan, without_saturated=True)
-        if sample.saturated and self._lacks_a_class(sample):
-            sample = raw.encoded(self.scan)
         if len(distinct_values(sample, FEW_VALUES)):  # it is segmented already, and has no flaws
-            return sample
+            return raw.encoded(self.scan)
         joint = JointSearch(self.runner, self.scan, sample, self.has_steps)
         self.search = joint.run()
+        if sample.saturated and self.search.winner().count + 1 == self.classes:
+            sample = raw.encoded(self.scan)  # the saturated voxels are the class that is lacking
+            joint = JointSearch(self.runner, self.scan, sample, self.has_steps)
+            self.search = joint.run()
         if brightness := joint.brightness:
             self.scan = self._corrected(uneven=brightness)
             self.findings |= brightness.sizes()

@@ -27,7 +27,6 @@ LENIENT, STRICT = Standard(0.22, 3.4), Standard(0.33, 4.0)
 GIVEN, DOUBTFUL_SHARE = Standard(0.2, USUAL.separation), 0.2
 FIRM_SEPARATION = 5.0  # with less, the sample is tried at half its resolution too
 CLEARER = 1.25
-FEWEST_VOXELS = 200  # fewer cannot speak against a count that is given
 FEWEST_BINNED_VOXELS = 8000
 MERGE = "a merge"
 
@@ -61,7 +60,7 @@ class Search:
     def firmest(self, separation: float) -> Candidate:
         """The best whose classes lie at least so far apart. It may have only one."""
         firm = (c for c in self.candidates if c.holds_phases() and c.firmness >= separation)
-        return max(firm, key=Candidate.score)
+        return max(firm, key=Candidate.merit)
 
     def common_classes(self, candidate: Candidate | None = None) -> int:
         sizes = np.bincount((candidate or self.winner()).classes, self.regions.sizes)
@@ -80,9 +79,6 @@ class Search:
     def best_of(self, count: int) -> Candidate:
         """The best with `count` classes; with fewer, if more would only split noise."""
         best = self.candidates[0]
-        if self.regions.sizes.sum() < FEWEST_VOXELS:
-            allowed = (each for each in self.candidates if each.count <= count)
-            return max(allowed, key=lambda each: each.count)
         for size in range(2, count + 1):
             merits = {
                 each: (each.score(GIVEN) - best.score(GIVEN))

@@ -25,6 +25,7 @@ from smapdask.scanner.imaging import (
     Scanner,
     class_sizes,
     clean_scan,
+    first_scanner,
     fit_scanner,
     noise_sources,
     real_noise,
@@ -58,7 +59,7 @@ class SelfCalibration:
         means = np.array([(mixture.mean - low) / step for mixture in model.mixtures])
         noise = np.array([mixture.covariance.diagonal() / step**2 for mixture in model.mixtures])
         guess = Scanner(0.3 * (np.array(labels.shape) > 1), means, noise)
-        self.scanner = fit_scanner(sample.codes, labels, guess, 2)
+        self.scanner = first_scanner(sample.codes, labels, guess)
         self.sources = noise_sources(labels != 0, self.random)
         self.last_simulation: tuple[np.ndarray, np.ndarray] | None = None
 

@@ -78,8 +78,12 @@ def _lease(leases: Path) -> Iterator[Callable[[], None]]:
     def others() -> dict[str, bytes]:
         found: dict[str, bytes] = {}
         for file in leases.iterdir():
-            with suppress(FileNotFoundError):
+            try:
                 found |= {} if file.name == own.name else {file.name: file.read_bytes()}
+            except FileNotFoundError:
+                pass
+            except OSError:  # S3 refuses a read that a rewrite overtakes
+                found[file.name] = uuid4().bytes
         return found
 
     def beat() -> None:

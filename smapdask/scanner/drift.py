@@ -1,6 +1,7 @@
 """Brightness that jumps, wanders or fades along z: an offset and a gain for each slice."""
 
 import numpy as np
+import scipy
 
 from smapdask.geometry import Level, shrunk
 from smapdask.scanner.cells import Boxes, Cells
@@ -13,6 +14,7 @@ MOST_VOXELS = 4096
 LEAST_PERSISTENCE = 0.5  # the correlation of two slices that show the same structure
 LEAST_JUMP = 0.3  # of a slice's spread; labels survive smaller ones, and then measure them better
 JUMP_ERRORS = 5
+FLICKERING = 0.1  # of the slices
 
 
 def cells(level: Level, seen: Residuals | None = None) -> list[Cells]:
@@ -63,13 +65,18 @@ def steps(means: np.ndarray, every: bool = False) -> np.ndarray | None:
     # Large shapes change whole slices too, but by much the same from one slice to the next.
     moves = np.pad(((b - a) / spread_a)[:, 0], 1)
     is_sudden = np.abs(moves[1:-1] - (moves[:-2] + moves[2:]) / 2) > 0.7 * np.abs(moves[1:-1])
-    found = np.flatnonzero(persists & ((is_jump & is_sudden) | every))
+    is_step = persists & is_jump & is_sudden
+    # Where most slices flicker, the small jumps that were left out would add up.
+    every = every or is_step.mean() > FLICKERING
+    found = np.flatnonzero(persists if every else is_step)
     if not found.size:
         return None
     table = np.tile([[0.0], [1.0]], len(means))
     for i in found:
         later, gain = table[:, slices[i + 1] :], spread_b[i, 0] / spread_a[i, 0]
         later[0], later[1] = b[i, 0] + gain * (later[0] - a[i, 0]), gain * later[1]
+    if every:  # a gradient of porosity widens the spread too, so a slow trend is left to labels
+        table[1] /= np.exp(scipy.ndimage.gaussian_filter1d(np.log(table[1]), 2 * TREND))
     # The usual slice stays as it is.
     table[1] /= np.median(table[1])
     table[0] -= table[1] * np.median(table[0] / table[1])

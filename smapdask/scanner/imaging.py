@@ -22,7 +22,7 @@ OVERSHOOT = 1.6  # the fit answers only part of a change in the true blur
 WILD = 6  # standard deviations; a larger residual is a wrong label rather than noise
 NUDGE = 0.05  # of a variance, in voxels squared, for its derivative
 FRINGE_WIDTH = 4.0  # the variance of the wider blur over that of the blur
-FRINGES = 0, 3
+LEAST_FRINGE, MOST_FRINGE = 0.5, 3.0  # first labels that follow the noise mimic up to about 0.4
 _SIGMAS = np.linspace(0.1, WIDEST_BLUR, 500)
 _OFFSETS = np.arange(-28, 29)
 _KERNELS = np.exp(-0.5 * (_OFFSETS / _SIGMAS[:, None]) ** 2)
@@ -36,7 +36,7 @@ class Scanner(NamedTuple):
         blur: The variance of the sampled Gaussian along z, y and x.
         means: (classes, channels), before the blur.
         noise: (classes, channels), variances.
-        fringe: The share of the wider blur that is taken away. A glow around edges adds some.
+        fringe: The share of the wider blur that is taken away.
     """
 
     blur: np.ndarray
@@ -57,12 +57,12 @@ class Scanner(NamedTuple):
             np.clip(blur, 0, _VARIANCES[-1]),
             self.means + simulated_with.means - recovered.means,
             self.noise * np.clip(simulated_with.noise / recovered.noise, 0.5, 2),
-            float(np.clip(self.fringe + simulated_with.fringe - recovered.fringe, *FRINGES)),
+            float(np.clip(self.fringe + simulated_with.fringe - recovered.fringe, 0, MOST_FRINGE)),
         )
 
 
 def fit_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: int) -> Scanner:
-    """Least squares, by Gauss-Newton steps from `guess`."""
+    """Least squares, by Gauss-Newton steps from `guess`. Without a fringe it finds none."""
     classes, blur, depth, plane = len(guess.means), guess.blur, len(labels), labels[0].size
     fringe = guess.fringe
     many, middle = _sites(labels, classes), guess.means.mean(axis=0)
@@ -92,18 +92,19 @@ def fit_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: i
     period = max(min(len(many) // BLUR_SITES, depth // FEWEST_BLUR_PLANES), 1)
     shares_of, fit = fitter(many[many // plane % period == period // 2], period)
     for _ in range(rounds):
-        shares, wide = shares_of(blur), shares_of(_wider(blur))
+        shares, change = shares_of(blur), np.zeros(3)
+        wide = shares_of(_wider(blur)) if fringe else shares
         residuals = fit(shares, wide, fringe)[0]
         nudged = [fit(shares_of(blur + NUDGE * np.eye(3)[a]), wide, fringe)[0] for a in axes]
         nudged.append(fit(shares, wide, fringe + NUDGE)[0])
         slopes = np.array([((residuals - each) * weights).ravel() / NUDGE for each in nudged])
-        normal, pull = (
-            slopes @ slopes.T + np.eye(len(slopes)),
-            slopes @ (residuals * weights).ravel(),
+        normal = slopes @ slopes.T + np.eye(len(slopes))
+        pull = slopes @ (residuals * weights).ravel()
+        wanted = fringe + np.linalg.solve(normal, pull)[-1].clip(-1, 1)
+        moved = float(np.clip(wanted, 0, MOST_FRINGE)) if fringe else 0.0
+        change[axes] = np.linalg.solve(
+            normal[:-1, :-1], (pull - normal[-1] * (moved - fringe))[:-1]
         )
-        moved = float(np.clip(fringe + np.linalg.solve(normal, pull)[-1].clip(-1, 1), *FRINGES))
-        change, pull = np.zeros(3), pull - normal[-1] * (moved - fringe)
-        change[axes] = np.linalg.solve(normal[:-1, :-1], pull[:-1])
         blur, fringe = np.clip(blur + change.clip(-1, 1 + blur), 0, _VARIANCES[-1] - NUDGE), moved
     shares_of, fit = fitter(many, 1)
     shares = shares_of(blur)
@@ -112,6 +113,12 @@ def fit_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: i
     squares = np.minimum(residuals**2, (WILD**2 * guess.noise.T).astype(np.float32) @ shares)
     noise = (purity @ squares.T + 1e-3 * guess.noise) / (purity.sum(axis=1)[:, None] + 1e-3)
     return Scanner(blur, means, np.maximum(noise, 1 / 12), fringe)
+
+
+def first_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner) -> Scanner:
+    """With a fringe only if the edges clearly overshoot."""
+    found = fit_scanner(codes, labels, guess._replace(fringe=LEAST_FRINGE), 2)
+    return found if found.fringe > LEAST_FRINGE else fit_scanner(codes, labels, guess, 2)
 
 
 def real_noise(codes: np.ndarray, labels: np.ndarray, fitted: Scanner) -> np.ndarray:

@@ -17,7 +17,7 @@ Widths = tuple[float, float, float]
 Estimator = Callable[[np.ndarray], np.ndarray]
 
 MOST_POINTS = 800
-GAIN_PRIOR = 0.02  # of a cell's voxels; where they are all of one grey, the gain stays 1
+GAIN_PRIOR = 0.03  # of a cell's voxels; where they are all of one grey, others tell the gain
 MOST_SCALE = 1.25  # smoothing flattens a table, which scaling it up undoes
 
 
@@ -97,7 +97,10 @@ def _local(
     n += few * n.sum() / max(np.count_nonzero(n), 1) + 1e-6
     if with_gain:
         m, mm, mr = (blurred(sums[i], weights) for i in (1, 2, 4))
-        gains = (mr - m * r / n) / (mm - m * m / n + GAIN_PRIOR * n)
+        tilt, spread, means = mr - m * r / n, mm - m * m / n, r / n
+        # A cell that is darker as a whole mostly has less contrast too, in a ratio that all share.
+        ratio = (tilt * means).sum() / (((spread + GAIN_PRIOR * n / 10) * means**2).sum() + 1e-30)
+        gains = (tilt + GAIN_PRIOR * n * ratio * means) / (spread + GAIN_PRIOR * n)
         return np.array([(r - gains * m) / n, gains])
     if trend:
         wide = list(map(gaussian_weights, trend))
