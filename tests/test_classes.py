@@ -99,3 +99,18 @@ def test_seeds_agree(shape):
     first, *others = (smapdask.segment(image, seed=seed) for seed in range(3))
     low, high = first.intervals.T
     assert all(((low <= each.fractions) & (each.fractions <= high)).all() for each in others)
+
+
+@pytest.mark.parametrize("seed", range(710, 714))
+def test_the_tail_of_smooth_noise_is_no_class(seed):
+    assert smapdask.fit(phantoms.pure_noise(seed, (64, 96, 96), 0.7)).classes == 1
+
+
+def test_a_class_along_the_outline_is_kept_with_a_warning():
+    random, shape = np.random.default_rng(707), (32, 120, 120)
+    radius, angle = flaws.polar(random, shape, 2)
+    depth = 46 + 6 * np.cos(3 * angle) - radius
+    truth = np.where(depth < 8, 2, flaws.pores(random, shape)) * (depth > 0)
+    result = smapdask.segment(flaws.noisy(random, flaws.blurred(truth, (0, 1, 2))))
+    assert result.fractions[2] > 0.1
+    assert "only along the specimen's outline" in result.warnings[0]

@@ -157,7 +157,7 @@ def test_intervals_hold_the_truth_and_are_narrow():
         result = smapdask.segment(image, int(truth.max()) + 1)
         held.append(holds(result, truth + 1))
         widths.append(np.ptp(result.intervals, axis=1).max() / 2)
-    # At 90% coverage two misses in six are rare. benchmarks/intervals.py has the full count.
+    # At 90% coverage two misses in six are rare. benchmarks/gauntlet.py has the full count.
     assert sum(held) >= 5
     assert np.median(widths) < 0.018
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from smapdask.fit.description import stratified
 from smapdask.fit.regions import Regions
@@ -18,6 +19,7 @@ STATIONS = (0, 0.35, 0.5, 0.65, 1)  # from one class's grey to the other's
 STATION_WIDTH = 0.1
 # Smooth noise is equally steep at every grey. Four kinds of it varied by at most 3%.
 LEAST_RELIEF = 1.1
+TAIL_SHARE, TAIL_MARGIN = 0.02, 0.5  # the margin is in spreads, beyond a Gaussian tail's median
 RIM_REACH = 3.0  # voxels
 
 
@@ -29,6 +31,7 @@ class Border(NamedTuple):
             2.3, and halving a flat histogram 2.9.
         weight: The nats a voxel that it takes to tell which of the two it is.
         by_spread: Whether they differ in spread more than in grey.
+        is_tail: Whether the smaller is rare, and no farther out than the larger one's own tail.
         axis, ends: The direction from one to the other among the features, and their medians on it.
     """
 
@@ -36,6 +39,7 @@ class Border(NamedTuple):
     separation: float
     weight: float
     by_spread: bool
+    is_tail: bool
     axis: np.ndarray
     ends: tuple[float, float]
 
@@ -58,7 +62,10 @@ def borders(regions: Regions, classes: np.ndarray, least_share: float = 0) -> li
         shares = np.array([own.sum() for own in sizes]) / regions.sizes.sum()
         weight = -shares @ np.log(shares / shares.sum())
         ends = float(middle[0]), float(middle[1])
-        found.append(Border((a, b), (ends[1] - ends[0]) / spread, weight, by_spread, axis, ends))
+        gap, rare = ends[1] - ends[0], shares.min() / shares.sum()
+        tail = (TAIL_MARGIN - ndtri(rare / 2)) * (high - low)[shares.argmax()] / 2
+        is_tail = bool(rare < TAIL_SHARE and gap < tail)
+        found.append(Border((a, b), gap / spread, weight, by_spread, is_tail, axis, ends))
     return found
 
 

@@ -18,6 +18,7 @@ CLEAR_SEPARATION = 4.5  # from here on, calibration puts the edges in one place 
 # A further class that is no phase counts if it adds this much score, and takes this many voxels.
 UNEXPLAINED_GAIN, UNEXPLAINED_SHARE = 0.2, 0.1
 LOOSE_CUT = 0.1  # of the gap between two classes; without a valley, their cut may be so far off
+SHALLOW, RIM_SHARE = 0.25, 0.9  # of the greatest depth, and of a class
 COMMON_SHARE = 0.05
 MOST_VARIANCE_RATIO = 1.5
 LOOK = "Compare the counts in the report"
@@ -35,6 +36,18 @@ def doubts(choice: Choice, labels: np.ndarray, given: int | None) -> Doubts:
     checks = _too_many_asked_for, _close_runner_up, _no_valley, _unexplained
     found = [check(choice, given) for check in checks] + [_threshold_does_better(choice, labels)]
     return Doubts([warning for warning in found if warning], _leeway(choice))
+
+
+def along_the_outline(depths: np.ndarray, labels: np.ndarray) -> list[str]:
+    """From the labels of some voxels, and their `depths` below a fitted outline."""
+    is_shallow = depths < SHALLOW * depths.max()
+    sizes, shallow = (np.bincount(labels, each) for each in (None, is_shallow))
+    is_rim = (shallow > RIM_SHARE * sizes) & (sizes > COMMON_SHARE / 5 * len(labels))
+    return [
+        f"Class {k} lies only along the specimen's outline. It may be a coating, or the bright rim "
+        "of beam hardening. If it is no phase, repeat a name in --names or give a larger --margin."
+        for k in np.flatnonzero(is_rim & (is_shallow.mean() < RIM_SHARE - 0.25))
+    ]
 
 
 def _classes(count: int) -> str:

@@ -136,7 +136,7 @@ class Judge:
         saving = self.plain_cost - self.description.image_cost(labels, centres, by_spread)
         by_grey = [border for border in found if not border.by_spread]
         profiles = [self.relief.across(border, classes) for border in by_grey]
-        splits_noise = any(
+        splits_noise = any(border.is_tail for border in found) or any(
             profile.max() < LEAST_RELIEF * profile.min() and border.separation < USUAL.separation
             for border, profile in zip(by_grey, profiles, strict=True)
         )

@@ -10,7 +10,7 @@ from smapdask.config.options import Options
 from smapdask.errors import InputError
 from smapdask.fit.calibrate import Calibrated, calibrate
 from smapdask.fit.choice import choose
-from smapdask.fit.doubts import doubts
+from smapdask.fit.doubts import along_the_outline, doubts
 from smapdask.fit.first_model import (
     Start,
     from_choice,
@@ -37,6 +37,7 @@ from smapdask.smap.refine import Expectation
 from smapdask.smap.scales import deepest_pyramid
 from smapdask.volume import Volume
 
+DEPTH_SITES = 20_000
 FEWEST_VOXELS = 200  # fewer cannot speak against a count that is given
 
 
@@ -155,4 +156,9 @@ def _fit(
     if not exact:
         warnings, leeway = doubts(choice, labels, classes)
         notes.warnings, notes.leeway = notes.warnings + warnings, np.hypot(leeway, wander)
+    if preparation.mask and not exact:
+        sites = np.flatnonzero(labels)
+        sites = sites[:: len(sites) // DEPTH_SITES | 1]
+        depths = preparation.mask.array.depth(sample.volume_sites(sites))
+        notes.warnings += along_the_outline(depths, labels.take(sites))
     return model, expectation
