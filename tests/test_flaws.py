@@ -73,3 +73,12 @@ def test_rings_and_drift_of_a_scan_that_is_larger_than_its_sample():
     assert wrong < 0.02
     assert (labels_of(image, chunks=70, workers=3) == result.labels.compute()).all()
     assert "Rings" in result.report()
+
+
+@pytest.mark.parametrize("jitters", [True, False], ids=["jitter", "slant"])
+def test_slices_that_jitter_get_a_warning_and_a_slant_does_not(jitters):
+    random = np.random.default_rng(SEED)
+    shifts = random.integers(-2, 3, (24, 2)) if jitters else np.arange(24)[:, None] * (1, 2)
+    planes = zip(flaws.blurred(flaws.pores(random, (24, 64, 64))), shifts, strict=True)
+    image = flaws.noisy(random, np.array([np.roll(plane, by, (0, 1)) for plane, by in planes]))
+    assert ["jitter" in each for each in smapdask.segment(image).warnings] == [True] * jitters

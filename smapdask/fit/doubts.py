@@ -82,7 +82,7 @@ def _close_runner_up(choice: Choice, given: int | None) -> str | None:
 
 
 def _without_valleys(choice: Choice) -> list[Border]:
-    limits = (COMMON_WEIGHT, NO_VALLEY), (LEAST_WEIGHT, STRICT.separation)
+    limits = (COMMON_WEIGHT, NO_VALLEY), (LEAST_WEIGHT, USUAL.separation)
     return [
         border
         for border in choice.best.borders
@@ -106,6 +106,12 @@ def _unexplained(choice: Choice, given: int | None) -> str | None:
     for rival in sorted(choice.search.candidates, key=lambda each: -each.score()):
         is_richer = rival.count > best.count and not rival.splits_noise
         gains = rival.score() > best.score() + UNEXPLAINED_GAIN * abs(best.score())
+        # Under heavy noise labels are dear, and a true class may only just pay for them.
+        gains |= (
+            best.firmness < CLEAR_SEPARATION
+            and rival.holds_phases(STRICT)
+            and rival.score(LENIENT) > (1 - UNEXPLAINED_GAIN) * best.score(LENIENT)
+        )
         if not given and is_richer and gains and _new_share(best, rival, sizes) > UNEXPLAINED_SHARE:
             return (
                 f"The scan has structure that {_classes(best.count)} leave unexplained. It is not "

@@ -10,7 +10,7 @@ from smapdask.fit.distinctness import LEAST_RELIEF, Border, Relief, borders
 from smapdask.fit.regions import Regions
 
 # What a class costs of itself: some nats a voxel, and a share of all that the classes save.
-CLASS_COST, CLASS_SHARE = 1e-4, 0.004
+CLASS_COST, CLASS_SHARE = 2e-4, 0.004
 # In a very smooth image the noise's model predicts everything, and labels save next to nothing.
 # So a clear gap in grey counts too: this share of the nats that it saves in the histogram.
 GAP_WEIGHT, CLEAR_GAPS = 0.05, (5.5, 12)
@@ -21,6 +21,7 @@ LEAST_WEIGHT, LEAST_SEPARATION = 0.3, 1.7
 RARE_SHARE, COMMON_WEIGHT = 0.02, 0.1  # the weight is that of 2% against 98%
 NO_VALLEY = 3.0  # a flat histogram has 2.9
 LEAST_STEP = 1.1  # an edge's steepness over that of a class between two others
+BULK = 10
 # Fringes measured 12 and 33, and phases at most 2.6.
 MOST_RIM_RATIO = 5.0
 SAME_SHARE = 0.03  # candidates that differ in less of each class are the same
@@ -140,7 +141,7 @@ class Judge:
             profile.max() < LEAST_RELIEF * profile.min() and border.separation < USUAL.separation
             for border, profile in zip(by_grey, profiles, strict=True)
         )
-        on_edges = self._has_a_slope(by_grey, profiles) or self._has_a_rim(by_grey, labels)
+        on_edges = self._has_a_slope(classes, by_grey, profiles) or self._has_a_rim(by_grey, labels)
         nats = saving, self._gaps(classes, found), self.description.label_cost(labels)
         return Candidate(source, classes, found, *nats, splits_noise, on_edges)
 
@@ -152,12 +153,21 @@ class Judge:
         weights, gaps = np.reshape([(b.weight, b.separation) for b in every.values()], (-1, 2)).T
         return GAP_WEIGHT * float(weights @ np.log(gaps.clip(*CLEAR_GAPS) / CLEAR_GAPS[0]))
 
-    def _has_a_slope(self, found: list[Border], profiles: list[np.ndarray]) -> bool:
-        """A class between two others must be flatter than the edges that lead to them."""
+    def _has_a_slope(
+        self, classes: np.ndarray, found: list[Border], profiles: list[np.ndarray]
+    ) -> bool:
+        """A class between two others must be flatter than the edges that lead to them.
+
+        One that is many times larger than a common neighbour cannot be only its edge.
+        """
+        shares = np.bincount(classes, self.regions.sizes) / self.regions.sizes.sum()
         for border, profile in zip(found, profiles, strict=True):
             for end in (0, 1):
+                is_bulk = (
+                    RARE_SHARE < shares[border.pair[1 - end]] < shares[border.pair[end]] / BULK
+                )
                 is_steep = profile[1:-1].max() < LEAST_STEP * profile[-end]
-                if is_steep and _lies_between(found, border, end):
+                if is_steep and not is_bulk and _lies_between(found, border, end):
                     return True
         return False
 

@@ -37,6 +37,7 @@ from smapdask.smap.refine import Expectation
 from smapdask.smap.scales import deepest_pyramid
 from smapdask.volume import Volume
 
+LEAST_KEPT = 0.1
 DEPTH_SITES = 20_000
 FEWEST_VOXELS = 200  # fewer cannot speak against a count that is given
 
@@ -141,12 +142,11 @@ def _fit(
         choice = choose(runner, sample, search, classes, options.seed)
     while True:
         exact = from_values(sample, choice.best.count, thetas)
-        model, expectation, labels, wander = calibrated(
-            exact or from_choice(sample, choice, thetas)
-        )
+        start = exact or from_choice(sample, choice, thetas)
+        model, expectation, labels, wander = calibrated(start)
         labels = choice.labels if labels is None else labels
-        # A class that labelling leaves empty was none.
-        if classes or exact or class_sizes(labels, model.classes).all():
+        # A class that labelling all but empties was none.
+        if classes or start.labels is None or _keeps_all(start.labels, labels, model.classes):
             break
         choice = choice.with_fewer()
     notes.traces, notes.rivals = [each.trace for each in choice.endings], rivals(choice, sample)
@@ -162,3 +162,7 @@ def _fit(
         depths = preparation.mask.array.depth(sample.volume_sites(sites))
         notes.warnings += along_the_outline(depths, labels.take(sites))
     return model, expectation
+
+
+def _keeps_all(before: np.ndarray, after: np.ndarray, classes: int) -> bool:
+    return bool((class_sizes(after, classes) >= LEAST_KEPT * class_sizes(before, classes)).all())

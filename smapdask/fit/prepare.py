@@ -14,7 +14,7 @@ from smapdask.fit.search import Search, search_classes
 from smapdask.geometry import Box
 from smapdask.model import Model
 from smapdask.runtime.runner import Runner
-from smapdask.scanner import shine
+from smapdask.scanner import jitter, shine
 from smapdask.scanner.blank_slices import find_blanks
 from smapdask.scanner.drift import steps
 from smapdask.scanner.masks import MASKS, OUTLINE
@@ -104,6 +104,8 @@ class Preparation:
             self.scan = self._corrected(uneven=brightness)
             self.findings |= brightness.sizes()
             sample = raw.encoded(self.scan, brightness.scales, without_saturated=sample.saturated)
+        if jump := jitter.jitter(sample.codes[0][place.slices()] for place in sample.places):
+            self.warnings.append(jitter.WARNING.format(jump))
         if found := joint.shine(self.search):
             self.scan, self.search = self._corrected(shine=found), None
             self.findings[shine.FINDING] = abs(found.delay)

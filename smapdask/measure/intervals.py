@@ -12,10 +12,10 @@ from smapdask.geometry import UNSCALED, Level
 from smapdask.measure.interfaces import interface_areas, spanned_axes
 from smapdask.model import Model
 
-# These five were chosen on 90 random simulated scans; docs/results.md has the coverage on others.
+# These five were chosen on 150 random simulated scans; docs/accuracy.md has the coverage on others.
 ONE_SIDED = 0.35  # of the wrong voxels, the share that may fail to cancel
 EDGE_SHIFT = 0.06  # blurs; as if the grey of an edge were off by 2.5% of the contrast
-RARE_SHIFT, RARE_SHARE = 0.3, 0.03  # blurs; a rare class's own grey is hardly seen
+RARE_SHIFT, RARE_SHARE = 0.5, 0.03  # blurs; a rare class's own grey is hardly seen
 FINEST = 0.7  # voxels; a feature of about this radius is as likely lost as kept
 FALSE_SHELL = 0.6  # blurs; of a middle grey, where a darker and a brighter class meet
 MARGIN = 2  # for the terms that estimate an error rather than bound it
@@ -46,14 +46,15 @@ def fraction_intervals(
         # a brighter scan, slides every edge along its slope.
         excess = fractions @ (means - boundary.origin - boundary.unit * boundary.centres)
         sliding = np.linalg.norm(excess / np.maximum(fractions @ spreads, floors)) * jitter
+        smaller = np.minimum.outer(fractions, fractions)
         shifts = np.sqrt(
             (ONE_SIDED * boundary.simulated_error / (densities.sum() / 2)) ** 2
             + (EDGE_SHIFT * blur * (1 + boundary.fringe)) ** 2
+            + (RARE_SHIFT * blur / (1 + (smaller / RARE_SHARE) ** 2)) ** 2
             + (FINEST * _curvatures(densities, fractions)) ** 2
             + (MARGIN * sliding) ** 2 * (1 + 2 * np.pi * blur**2)
         )
-        rare = RARE_SHIFT * densities.sum(axis=1) / (1 + fractions / RARE_SHARE)
-        own = blur * np.hypot(FALSE_SHELL * _skipping(densities, means), rare)
+        own = FALSE_SHELL * blur * _skipping(densities, means)
     else:
         # Nothing has measured or undone the prior's pull, so all of the jitter may be one-sided.
         shifts, own = jitter, 0
