@@ -34,7 +34,7 @@ DEPTH_ROUND = 2  # the first with a far step, which does most of what coarse sca
 # A second far step saves 0.2% of the errors of two classes, and 1.7% of those of more.
 LAST_ROUND_OF_TWO, LAST_ROUND = Effort((1, 1, 3, 1), 36_000), Effort((1, 1, 3, 3), 36_000)
 NOISY = 1.2  # the least contrast over the noise; with more, coarse scales gained on no scan
-SHELL_ROUNDS = 2  # with more, the outer classes grow at the cost of real thin layers
+SHELL_ROUNDS = 1  # with more, the outer classes grow at the cost of real thin layers
 STIFFNESSES = (1.0, 1.4)
 
 

@@ -23,6 +23,7 @@ WILD = 6  # standard deviations; a larger residual is a wrong label rather than 
 NUDGE = 0.05  # of a variance, in voxels squared, for its derivative
 FRINGE_WIDTH = 4.0  # the variance of the wider blur over that of the blur
 LEAST_FRINGE, MOST_FRINGE = 0.5, 3.0  # first labels that follow the noise mimic up to about 0.4
+FRINGE_GAIN = 0.03  # of the variance of the noise
 _SIGMAS = np.linspace(0.1, WIDEST_BLUR, 500)
 _OFFSETS = np.arange(-28, 29)
 _KERNELS = np.exp(-0.5 * (_OFFSETS / _SIGMAS[:, None]) ** 2)
@@ -116,9 +117,14 @@ def fit_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: i
 
 
 def first_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner) -> Scanner:
-    """With a fringe only if the edges clearly overshoot."""
-    found = fit_scanner(codes, labels, guess._replace(fringe=LEAST_FRINGE), 2)
-    return found if found.fringe > LEAST_FRINGE else fit_scanner(codes, labels, guess, 2)
+    """With a fringe only if the edges clearly overshoot.
+
+    In thin structure a fringe could stand in for contrast, but it would explain no more.
+    """
+    plain = fit_scanner(codes, labels, guess, 2)
+    fringed = fit_scanner(codes, labels, plain._replace(fringe=LEAST_FRINGE), 2)
+    explains = fringed.noise.sum() < (1 - FRINGE_GAIN) * plain.noise.sum()
+    return fringed if explains and fringed.fringe > LEAST_FRINGE else plain
 
 
 def real_noise(codes: np.ndarray, labels: np.ndarray, fitted: Scanner) -> np.ndarray:
