@@ -24,7 +24,7 @@ SLABS = 6
 
 
 class Rings(NamedTuple):
-    """Cells by slices, quadrant and radius. The folds are alternate eighths of a turn."""
+    """Cells by slices, quadrant and radius. The folds are alternate quarters of a turn."""
 
     whole: Triple
     centre: tuple[float, float]
@@ -42,7 +42,7 @@ class Rings(NamedTuple):
 
     def folds(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         y, x = self._offsets(box)
-        return np.zeros(box.shape[0], int), (y * x > 0) ^ (np.abs(y) > np.abs(x))
+        return np.zeros(box.shape[0], int), np.abs(y) > np.abs(x)
 
     def add(self, table: np.ndarray, box: Box, fields: np.ndarray) -> None:
         z, quadrants, radii = self.indices(box)

@@ -144,4 +144,6 @@ class Encoder:
 
 def inside(mask: np.ndarray) -> np.ndarray:
     """Non-zero in any channel; NaN is outside."""
+    if mask.dtype == bool and len(mask) == 1:
+        return mask[0]
     return np.logical_or.reduce((mask > 0) | (mask < 0) if mask.dtype.kind == "f" else mask != 0)

@@ -44,13 +44,18 @@ def find_strangers(
     found = [np.empty((0, 3), int)]
     for c, counts in enumerate(histograms):
         is_far = _far_codes(model, c, counts.shape[1])
-        if counts[1:, is_far].any():
-            box = core.grown(1, shape)
-            far = is_far.take(codes[c][box.slices(origin)])
-            sites = np.argwhere(far[core.slices(box.start)]) + np.subtract(core.start, box.start)
-            for step in np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)]):
-                sites = sites[far[*(sites + step).clip(0, np.subtract(box.shape, 1)).T]]
-            found.append((sites + box.start) // tile_shape(shape))
+        box, is_seen = core.grown(1, shape), counts[1:].any(axis=0)
+        own, inner = codes[c][box.slices(origin)], codes[c][core.slices(origin)]
+        # Comparing with the ends of a run of far codes is much quicker than looking each voxel up.
+        for first, stop in np.flatnonzero(np.diff(is_far, append=False)).reshape(-1, 2) + 1:
+            if is_seen[first:stop].any():
+                flat = np.flatnonzero(inner - np.uint16(first) < np.uint16(stop - first))
+                sites = np.transpose(np.unravel_index(flat, core.shape))
+                sites += np.subtract(core.start, box.start)
+                for step in np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)]):
+                    beside = (sites + step).clip(0, np.subtract(box.shape, 1))
+                    sites = sites[is_far[own[*beside.T]]]
+                found.append((sites + box.start) // tile_shape(shape))
     return _drawn(np.concatenate(found))
 
 
