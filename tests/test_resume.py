@@ -157,7 +157,7 @@ def flip_a_bit(path):
 @pytest.mark.parametrize(
     ("output", "pattern"),
     [
-        ("out.zarr", "checkpoint/2"),
+        ("out.zarr", "checkpoint/3"),
         ("out.zarr", "scratch/*/c/0/*/*/*"),
         ("out.zarr", "result/*/0/c/0/0/*"),
         ("out.zarr", "result/*/1/c/0/0/*"),

@@ -50,23 +50,37 @@ def borders(regions: Regions, classes: np.ndarray, least_share: float = 0) -> li
     totals, found = np.bincount(classes, regions.sizes), []
     among = np.flatnonzero(totals >= least_share * totals.sum()).tolist()
     for a, b in ((among[i], among[j]) for i, j in _neighbours(centres[among, :-1])):
-        step, sizes = centres[b] - centres[a], [regions.sizes[members[k]] for k in (a, b)]
-        by_spread = bool(abs(step[-1]) > 2 * np.linalg.norm(step[:-1]))
-        axis = step * ((np.arange(len(step)) == len(step) - 1) == by_spread)
-        axis /= max(np.linalg.norm(axis), 1e-12)
-        low, middle, high = np.transpose([
-            _quantiles(axis @ regions.features[:, members[k]], own, (0.16, 0.5, 0.84))
-            for k, own in zip((a, b), sizes, strict=True)
-        ])  # fmt: skip
-        spread = np.sqrt(np.mean((high - low) ** 2) / 4 + 1e-8)
-        shares = np.array([own.sum() for own in sizes]) / regions.sizes.sum()
-        weight = -shares @ np.log(shares / shares.sum())
-        ends = float(middle[0]), float(middle[1])
-        gap, rare = ends[1] - ends[0], shares.min() / shares.sum()
-        tail = (TAIL_MARGIN - ndtri(rare / 2)) * (high - low)[shares.argmax()] / 2
-        is_tail = bool(rare < TAIL_SHARE and gap < tail)
-        found.append(Border((a, b), gap / spread, weight, by_spread, is_tail, axis, ends))
+        step, own = centres[b] - centres[a], (members[a], members[b])
+        # Beside a very strong edge the local spread varies more than a grey that parts them better.
+        may_be_by_spread = abs(step[-1]) > 2 * np.linalg.norm(step[:-1])
+        ways = (True, False) if may_be_by_spread else (False,)
+        tried = (_border(regions, (a, b), own, step, by_spread) for by_spread in ways)
+        found.append(max(tried, key=lambda border: border.separation))
     return found
+
+
+def _border(
+    regions: Regions,
+    pair: tuple[int, int],
+    members: tuple[np.ndarray, np.ndarray],
+    step: np.ndarray,
+    by_spread: bool,
+) -> Border:
+    sizes = [regions.sizes[each] for each in members]
+    axis = step * ((np.arange(len(step)) == len(step) - 1) == by_spread)
+    axis /= max(np.linalg.norm(axis), 1e-12)
+    low, middle, high = np.transpose([
+        _quantiles(axis @ regions.features[:, each], own, (0.16, 0.5, 0.84))
+        for each, own in zip(members, sizes, strict=True)
+    ])  # fmt: skip
+    spread = np.sqrt(np.mean((high - low) ** 2) / 4 + 1e-8)
+    shares = np.array([own.sum() for own in sizes]) / regions.sizes.sum()
+    weight = -shares @ np.log(shares / shares.sum())
+    ends = float(middle[0]), float(middle[1])
+    gap, rare = ends[1] - ends[0], shares.min() / shares.sum()
+    tail = (TAIL_MARGIN - ndtri(rare / 2)) * (high - low)[shares.argmax()] / 2
+    is_tail = bool(rare < TAIL_SHARE and gap < tail)
+    return Border(pair, gap / spread, weight, by_spread, is_tail, axis, ends)
 
 
 def halfway(regions: Regions, classes: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from smapdask.fit.cuts import Histogram
 from smapdask.fit.distinctness import borders, halfway
 from smapdask.fit.greys import Greys
 from smapdask.fit.judge import (
+    CLEAR_GAPS,
     NO_VALLEY,
     RARE_SHARE,
     USUAL,
@@ -86,8 +87,15 @@ class Search:
                 for each in self.candidates
                 if each.count == size and not each.splits_noise
             }
-            if merits and max(merits.values()) > 0:
-                best = max(merits, key=merits.__getitem__)
+            # Common classes with clear gaps are phases, even if a far one dwarfs what they save.
+            clear = [
+                each
+                for each in merits
+                if each.holds_phases() and each.separation > CLEAR_GAPS[0]
+                if self.common_classes(each) == size
+            ]
+            if clear or max(merits.values(), default=0) > 0:
+                best = max(clear or merits, key=merits.__getitem__)
         return best
 
     def grow(self) -> None:

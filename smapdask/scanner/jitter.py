@@ -34,7 +34,7 @@ def _jumps(codes: np.ndarray) -> list[float]:
     """For each pair of like slices, how far their best shift is from the usual one."""
     planes = blurred(codes - codes.mean(axis=(1, 2), keepdims=True), IN_PLANE)
     planes /= np.sqrt((planes**2).sum(axis=(1, 2), keepdims=True)) + 1e-9
-    shape, lags = np.add(planes.shape[1:], REACH), np.arange(-REACH, REACH + 1)
+    shape, lags = [size + REACH for size in planes.shape[1:]], np.arange(-REACH, REACH + 1)
     spectra = np.fft.rfft2(planes, shape)
     likeness = np.fft.irfft2(spectra[1:] * spectra[:-1].conj(), shape)[:, lags[:, None], lags]
     best = np.array([np.unravel_index(each.argmax(), each.shape) for each in likeness])
