@@ -25,7 +25,6 @@ from smapdask.smap import scales
 
 import flaws
 import phantoms
-import unseen
 import volumes
 
 ABLATED = ("alloy", "texture", "rock", "brain_t1", "electrode")
@@ -120,9 +119,8 @@ def peers(data):
     for name in volumes.names(data):
         result = segment(scan := volumes.load(name, data), probabilities=True)
         others = [100 * error for error in stored[name].values()]
-        label = f"{name} (unseen)" if name in unseen.KINDS else name
         details = fraction_and_calibration_errors(result, scan)
-        rows.append([label, f"**{percent(result, scan):.2f}**", *others, *details])
+        rows.append([name, f"**{percent(result, scan):.2f}**", *others, *details])
     return table(["Volume", "smapdask", *stored[name], "Fraction error", "Calibration"], rows)
 
 

@@ -1,27 +1,27 @@
-"""The volumes of the accuracy page, as `unseen.Scan`s."""
+"""The volumes of the accuracy page, as `materials.Scan`s."""
 
 from pathlib import Path
 
 import numpy as np
 
+import materials
 import phantoms
-import unseen
 
 REAL = ("berea_ct", "brain_t1", "weave_ct", "nuclei")
 
 
 def names(data):
     """`data` is the folder of the public `.npz` volumes, or None to leave them out."""
-    return [*phantoms.KINDS, *(REAL if data else ()), *unseen.KINDS]
+    return [*phantoms.KINDS, *(REAL if data else ()), *materials.KINDS]
 
 
 def load(name, data, seed=0):
     if name in phantoms.KINDS:
-        return unseen.Scan(*phantoms.make(name, seed=seed))
-    if name in unseen.KINDS:
-        return unseen.make(name, seed)
+        return materials.Scan(*phantoms.make(name, seed=seed))
+    if name in materials.KINDS:
+        return materials.make(name, seed)
     stored = np.load(Path(data, f"{name}.npz"))
-    return unseen.Scan(stored["image"], stored["truth"], mask=stored.get("mask"))
+    return materials.Scan(stored["image"], stored["truth"], mask=stored.get("mask"))
 
 
 def inside(scan):

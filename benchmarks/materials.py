@@ -1,8 +1,4 @@
-"""Scans kept out of all tuning: `make(name, seed) -> Scan`.
-
-They were written before the self-calibration, and are for reporting only. To tune on one,
-replace it with a new one first.
-"""
+"""Simulated scans of six further materials: `make(name, seed) -> Scan`."""
 
 from typing import NamedTuple
 
