@@ -105,7 +105,7 @@ class JointSearch:
     def _levelled(self, search: Search) -> Search:
         """Classes that each keep to some slices may be the same ones, at a wandering brightness."""
         count, start = search.winner().count, self.fit.brightness
-        if count < 3 or not self._changes_along_z(search.full_labels(search.winner())):
+        if count < 3 or not self._changes_along_z(search):
             return search
         if self.is_whole:
             self.fit.take(steps_of(self.means, self.scan.image.level, self.plain, every=True))
@@ -114,9 +114,9 @@ class JointSearch:
         if _is_firm(found := self._search()) and 1 < found.winner().count < count:
             return found
         self.fit.take(start)
-        if self.is_whole or not any(self._slices().started().terms):
+        if self.is_whole or not any((stepped := self._slices().started()).terms):
             return search
-        self._take_drift(self._slices().brightness())
+        self._take_drift(stepped)
         return self._search()
 
     def _slices(self) -> SliceMeans:
@@ -153,11 +153,10 @@ class JointSearch:
 
     def _fit_flaws(self, search: Search, plateaus: Plateaus) -> Plateaus:
         flaws = [name for name, flaw in FLAWS.items() if self.is_whole or not flaw.is_fine]
-        labels = search.full_labels(search.winner())
         if not self.slice_means:
             found = self.fit.run(plateaus, flaws)
             drifts = any(term.flaw == DRIFT for own in self.fit.brightness.terms for term in own)
-            if self.is_whole or not (drifts or self._changes_along_z(labels)):
+            if self.is_whole or not (drifts or self._changes_along_z(search)):
                 return found
             if any((stepped := self._slices().started()).terms):
                 self._take_drift(stepped)
@@ -166,8 +165,9 @@ class JointSearch:
         self._take_drift(self._slices().brightness())
         return self.fit.run(plateaus, [name for name in flaws if name != DRIFT])
 
-    def _changes_along_z(self, labels: np.ndarray) -> bool:
+    def _changes_along_z(self, search: Search) -> bool:
         """Whether a common class ends somewhere along z, as after a step between two tiles."""
+        labels = search.full_labels(search.winner())
         tiles, count = sorted(zip(self.sample.boxes, self.sample.places, strict=True)), labels.max()
         pieces = labels if self.is_whole else [labels[place.slices()] for _, place in tiles]
         sizes = np.array([class_sizes(piece, count) for piece in pieces])
