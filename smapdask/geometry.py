@@ -64,6 +64,21 @@ class Box(NamedTuple):
             triple(min(b + margin, size) for b, size in zip(self.stop, within, strict=True)),
         )
 
+    def shared_with(self, other: "Box") -> "Box | None":
+        start, stop = tuple(map(max, self.start, other.start)), map(min, self.stop, other.stop)
+        box = Box(triple(start), triple(stop))
+        return box if min(box.shape) > 0 else None
+
+    def without(self, inner: "Box") -> list["Box"]:
+        """Up to six boxes that make up the rest."""
+        (start, stop), rest = map(list, self), []
+        for axis, (first, last) in enumerate(zip(*inner, strict=True)):
+            for span in ((start[axis], first), (last, stop[axis]), (first, last)):
+                start[axis], stop[axis] = span
+                rest.append(Box(triple(start), triple(stop)))
+            rest.pop()
+        return [box for box in rest if min(box.shape) > 0]
+
 
 class Level(NamedTuple):
     """One level of a pyramid. `factors` lead from it to the next coarser one."""

@@ -96,6 +96,11 @@ class Volume:
         return hasattr(self.array, "dask")
 
     @property
+    def is_at_hand(self) -> bool:
+        """Whether any box can be had without reading, as of an array in memory."""
+        return isinstance(self.array, np.ndarray) or getattr(self.array, "is_at_hand", False)
+
+    @property
     def read_unit(self) -> Triple:
         """The box that must be decoded to reach one voxel."""
         chunks = self.array.chunksize if self.is_dask else getattr(self.array, "chunks", None)

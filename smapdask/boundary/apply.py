@@ -17,7 +17,7 @@ from smapdask.kernels.lanes import LANES, aligned_zeros, doubled
 from smapdask.kernels.stencil import LARGEST_FIELD, REACH, STRIP, quantised
 from smapdask.model import Boundary, GreyScale, Step, decoding
 
-WINDOW = 2 * REACH + 1
+WINDOW = 2 * REACH + 2
 LARGEST_SCORE = 16_000  # so that two of them differ within int16
 LARGEST_FACTOR = 0.499  # of the upper half of a product
 BAND_SITES = 70_000  # in a plane of all rivals, so that the planes of a stencil stay in the cache
@@ -84,21 +84,24 @@ class PlaneBuffers:
         self.pitch = -(-(self.width + REACH) // grain) * grain
         self.first = REACH * self.pitch + LANES
         self.frame = np.array([box.shape, box.start, labels.strides])
-        self.row = np.empty(self.width + LANES, np.int16)
 
     def flat(self, labels: np.ndarray) -> np.ndarray:
         span = np.dot(np.subtract(labels.shape, 1), labels.strides) + 1
         return np.lib.stride_tricks.as_strided(labels, (span,), (1,))
 
-    def new_data(self, live: int) -> np.ndarray:
-        return self._zeros(min(live, self.depth) + 1, self.planes.classes + self.planes.channels)
+    def new_data(self, live: int) -> tuple[np.ndarray, np.ndarray]:
+        """With its doubts."""
+        live, vectors = min(live, self.depth), -(-self.height * self.pitch // LANES)
+        data = self._zeros(live + 1, 2 * self.planes.rivals + self.planes.channels)
+        return data, np.zeros((live, vectors), np.uint32)
 
     def new_states(self, rings: int, live: int) -> np.ndarray:
-        fields = 2 * self.planes.rivals + self.planes.greys - self.planes.channels
+        fields = self.planes.rivals + self.planes.greys - self.planes.channels
         return self._zeros(rings, min(live, self.depth) + 1, fields)
 
     def new_work(self) -> np.ndarray:
-        return aligned_zeros((rows.COLUMN_ROWS + self.planes.rivals + self.planes.greys, STRIP))
+        stencils = self.planes.rivals + self.planes.greys
+        return aligned_zeros((rows.FIRST_SUMS + 2 * stencils * STRIP,))
 
     def _zeros(self, *leading: Any) -> np.ndarray:
         sites = (self.height + 2 * REACH) * self.pitch + 4 * LANES
@@ -166,11 +169,9 @@ def _refine_band(
         buffers.pitch,
         band.bounds(box.start),
         weights,
-        buffers.new_data(halo(boundary) + REACH),
-        buffers.new_states(len(weights), WINDOW),
-        buffers.new_states(1, 0)[0, 0],
+        *buffers.new_data(halo(boundary) + 4),
+        buffers.new_states(len(weights) + 1, WINDOW),
         buffers.new_work(),
-        buffers.row,
         chances,
     )
     return chances

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Trainer:
         self.runner, self.planes, self.plain_truth, self.labels = runner, planes, truth, labels
         self.buffers = buffers = PlaneBuffers(planes, labels, Box.whole(planes.shape))
         self.level = level
-        self.data, self.errors = buffers.new_data(buffers.depth), 0
+        (self.data, self.doubts), self.errors = buffers.new_data(buffers.depth), 0
         self.states, self.spare = buffers.new_states(2, buffers.depth)
         self.truth = np.zeros((len(self.data), self.data.shape[2]), np.uint8)
         rows = self.truth[:-1, buffers.first : buffers.first + buffers.height * buffers.pitch]
@@ -61,32 +62,35 @@ class Trainer:
         place = buffers.flat(labels), buffers.frame, buffers.pitch
 
         def begin(depths: np.ndarray) -> None:
+            targets = self.data, self.doubts, self.states, buffers.new_work()
             for z in depths:
-                boundary_planes.begin(*planes.sources, *place, z, self.data[z], self.states[z])
+                boundary_planes.begin(*planes.sources, *place, z, *targets)
 
         self._in_parts(begin, np.arange(buffers.depth))
 
     def train(self, effort: Effort, random: np.random.Generator, starts: Starts) -> list[Step]:
         """`starts` holds each step's weights from an earlier round, and takes the new ones."""
-        steps, errors = list[Step](), np.inf
+        steps, errors, rivals = list[Step](), np.inf, self.planes.rivals
         sizes = class_sizes(self.plain_truth, self.planes.classes)
         least = min(LEAST_OF_ALL * sizes.sum(), LEAST_OF_SMALLEST * sizes.min())
         for index, reach in enumerate(effort.reaches):
             self.class_orbits, self.grey_orbits = (
                 _orbits(self.level, n) for n in (reach, min(reach, 2))
             )
-            step, before = self._fit_step(effort.sites, index, starts, random), self.labels
+            step, gaps = self._fit_step(effort.sites, index, starts, random), self.data[:, :rivals]
+            before = self.labels, self.doubts.copy(), gaps.copy()
             self._advance(step)
             if self.errors > min((1 - LEAST_GAIN) * errors, errors - least):
-                self.labels, self.states, self.spare = before, self.spare, self.states
+                self.labels, self.doubts, gaps[:] = before
+                self.states, self.spare = self.spare, self.states
                 continue
             steps.append(step)
             if not (errors := self.errors):
                 break
         biases = self._fraction_biases(random)
-        for k, bias in enumerate(biases[1:] - biases[0], start=self.planes.rivals):
-            self.states[:-1, k] += round(GAP * bias)
-        self._take_labels(lambda z, work: None)
+        for k, bias in enumerate(biases[1:] - biases[0]):
+            self.data[:-1, k] += round(GAP * bias)
+        self._take_labels(lambda planes, work: None)
         return [*steps[:-1], replace(steps[-1], biases=steps[-1].biases + biases)]
 
     def _in_parts(self, function: Callable[[np.ndarray], None], items: np.ndarray) -> None:
@@ -95,27 +99,26 @@ class Trainer:
     def _advance(self, step: Step) -> None:
         buffers, weights = self.buffers, self.planes.fixed_point(step)
         ring, self.states, self.spare = self.states, self.spare, self.states
-        span = buffers.pitch, buffers.first, buffers.first + buffers.height * buffers.pitch
-        constants = buffers.depth, *span, weights, self.planes.centres
-        self._take_labels(
-            lambda z, work: kernels.step(ring, self.data, z, *constants, work, self.states[z])
-        )
+        step_of: Any = partial(kernels.step, self.data, self.doubts, ring, self.states)
+        constants = (0, buffers.height), buffers.depth, buffers.pitch, weights, self.planes.centres
+        self._take_labels(lambda planes, work: step_of(planes, *constants, work))
 
-    def _take_labels(self, prepare: Callable[[int, np.ndarray], None]) -> None:
+    def _take_labels(self, prepare: Callable[[tuple[int, int], np.ndarray], None]) -> None:
         buffers, rivals = self.buffers, self.planes.rivals
-        self.labels = np.empty_like(self.labels)
+        self.labels = self.labels.copy()
         flat, bounds = buffers.flat(self.labels), Box.whole(self.planes.shape).bounds((0, 0, 0))
+        place = buffers.frame, buffers.pitch
 
         def write(depths: np.ndarray) -> None:
-            work, row = buffers.new_work(), buffers.row.copy()
-            for z in depths:
-                prepare(z, work)
-                present, gaps = self.data[z, 0], self.states[z, rivals : 2 * rivals]
-                boundary_planes.write_labels(
-                    present, gaps, buffers.frame, buffers.pitch, z, bounds, row, flat
-                )
+            work = buffers.new_work()
+            for first in depths.tolist():
+                prepare(planes := (first, min(first + 2, buffers.depth)), work)
+                for z in range(*planes):
+                    boundary_planes.write_labels(
+                        self.data[z, :rivals], *place, z, bounds, work, flat
+                    )
 
-        self._in_parts(write, np.arange(buffers.depth))
+        self._in_parts(write, np.arange(0, buffers.depth, 2))
         self.errors = int(np.count_nonzero(self.labels != self.plain_truth))
 
     def _fit_step(
@@ -164,7 +167,7 @@ class Trainer:
     def _gaps(self, sites: np.ndarray) -> np.ndarray:
         """(classes, sites), in nats below the best."""
         gaps = np.zeros((self.planes.classes, len(sites)), np.float32)
-        gaps[1:] = self._fields(self.states, self.planes.rivals, sites) / GAP
+        gaps[1:] = self._fields(self.data, 0, sites) / GAP
         return gaps - gaps.max(axis=0)
 
     def _are_hard(self, sites: np.ndarray) -> np.ndarray:
@@ -210,13 +213,13 @@ class Trainer:
         first, count = self.class_orbits.max() + 1, self.grey_orbits.max() + 1
         for g in range(planes.greys):
             kind, channel = divmod(g, planes.channels)
-            ring, field = (self.states, 2 * rivals) if kind else (self.data, 1 + rivals)
+            ring, field = (self.states, rivals) if kind else (self.data, 2 * rivals)
             sums = np.zeros((len(sites), count), np.float32)
             add(ring, field + channel, self.grey_orbits, 1 / GREY, sums)
             columns = features[..., first + kind * count :][..., :count]
             columns += planes.loadings[:, channel, None, None].astype(np.float32) * sums
-        features[..., -rivals - 2] = self._fields(self.states, rivals, sites) / GAP
-        features[..., -rivals - 1] = self._fields(self.data, 1, sites) / -COST
+        features[..., -rivals - 2] = self._fields(self.data, 0, sites) / GAP
+        features[..., -rivals - 1] = self._fields(self.data, rivals, sites) / -COST
         features[..., -rivals:] = np.eye(rivals)[:, None]
 
     def _fraction_biases(self, random: np.random.Generator) -> np.ndarray:

@@ -170,13 +170,15 @@ def _even_tiles(shape: Triple, seed: int) -> list[Triple]:
     return list(dict.fromkeys(map(tuple, tiles)))[:TILES]
 
 
-def _read_group(volumes: list[Volume], boxes: list[Box]) -> dict[Box, list[Patch]]:
+def _around(boxes: list[Box]) -> Box:
     starts, stops = np.transpose(boxes, (1, 0, 2))
-    around = Box(triple(starts.min(axis=0)), triple(stops.max(axis=0)))
-    parts = [volume.read(around) for volume in volumes]
+    return Box(triple(starts.min(axis=0)), triple(stops.max(axis=0)))
+
+
+def _cut_tiles(boxes: list[Box], *parts: Patch) -> dict[Box, list[Patch]]:
     # Copies, or each tile would keep alive all that it was cut from.
     return {
-        box: [Patch(part[:, *box.slices(around.start)].copy(), box.start) for part in parts]
+        box: [Patch(part[:, *box.slices(origin)].copy(), box.start) for part, origin in parts]
         for box in boxes
     }
 
@@ -197,8 +199,8 @@ def read_tiles(runner: Runner, scan: Scan, wanted: Sequence[Box], tiles: list[Tr
     by_chunk = defaultdict(list)
     for box in boxes:
         by_chunk[triple(np.floor_divide(box.start, scan.image.read_unit))].append(box)
-    read = partial(_read_group, [read.volume for read in scan.reads()])
-    patches = ChainMap(*runner.map(read, list(by_chunk.values())))
+    groups = [(_around(group), group) for group in by_chunk.values()]
+    patches = ChainMap(*runner.look(_cut_tiles, [read.volume for read in scan.reads()], groups))
     return Sample(boxes, places, level, [patches[box] for box in boxes])
 
 

@@ -33,6 +33,7 @@ from smapdask.job.plan import Plan, make_plan
 from smapdask.job.steps import Job, Request
 from smapdask.result import Result
 from smapdask.runtime.checkpoint import Checkpoint
+from smapdask.runtime.held import Held
 from smapdask.runtime.machine import worker_threads
 from smapdask.runtime.progress import Progress
 from smapdask.runtime.runner import Runner
@@ -178,6 +179,7 @@ def _planned(work: Work[Value], runner: Runner, plan: Plan, scratch: Path | None
         task_bytes=plan.task_bytes,
         window_bytes=plan.window_bytes,
         holds_scan=plan.holds_scan,
+        held=Held(plan.held_bytes),
     )
 
 

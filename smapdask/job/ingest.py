@@ -41,6 +41,9 @@ def ingest(runner: Runner, volume: Volume) -> Volume:
     A small one goes to memory, which spares decoding it for the sample and for each pass.
     """
     if runner.holds_scan and not isinstance(volume.array, np.ndarray):
+        if not (volume.is_in_rows or _needs_copy(volume, False)):
+            runner.hold(volume, [volume.whole])
+            return volume
         runner = replace(runner, scratch=Scratch(), checkpoint=Checkpoint())
     elif not _needs_copy(volume, runner.crew is not None, runner.window_bytes):
         return volume

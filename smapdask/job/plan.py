@@ -25,6 +25,7 @@ ROOMY = 2  # what corrections, which are not known yet, may add to a task
 TASK_SHARE = 0.7  # of a thread's memory; input waits in the rest
 WINDOW_BLOCKS = 32  # a thread; more would hardly save any reading
 WORKER_SHARE = 0.4  # Dask's workers hold libraries too, and pause well before their limit
+WORKER_HELD_SHARE = 0.15  # beside that, for what the fit has decoded
 COPYING_BYTES = 256 << 20  # lets slices be copied into chunks that are cubes
 HELD_BYTES = 3 << 28  # a thread: about what its windows of 8-bit input may take
 
@@ -37,6 +38,7 @@ class Plan:
         threads: In this process, or in the cluster.
         task_bytes: What each may hold, beside `window_bytes` of waiting input.
         holds_scan: Whether the scan is small enough to be read once, into memory.
+        held_bytes: How much of a larger one may stay in memory once the fit has read it.
         memory_bytes: The most that this process will hold.
         spare_bytes: What it may hold beyond that.
         scratch_bytes: The most that temporary arrays will take.
@@ -46,6 +48,7 @@ class Plan:
     task_bytes: int
     window_bytes: int
     holds_scan: bool
+    held_bytes: int
     memory_bytes: int
     spare_bytes: int
     scratch_bytes: int
@@ -124,9 +127,13 @@ def plan_for(
     # Memory that the user has granted may spare a copy. The default is not filled for that.
     most_held = allowed if options.memory and copies else threads * HELD_BYTES
     holds_scan = not worker_bytes and size <= min(most_held, allowed - memory)
-    memory += size * holds_scan
+    held = size if holds_scan else min(threads * HELD_BYTES, size)
+    held = min(
+        held, int(threads * WORKER_HELD_SHARE * worker_bytes) if worker_bytes else allowed - memory
+    )
+    memory += held * (not worker_bytes)
     scratch = needs.scratch_bytes + copies * (not holds_scan)
-    return Plan(threads, task, window, holds_scan, memory, allowed - memory, scratch)
+    return Plan(threads, task, window, holds_scan, held, memory, allowed - memory, scratch)
 
 
 def check_classes(scan: Scan, options: Options, classes: int) -> None:

@@ -1,4 +1,4 @@
-"""One step of the boundary stage, on one plane: scores from stencils, and fields from scores.
+"""One step of the boundary stage, on two planes: scores from stencils, and fields from scores.
 
     score(k) = W * p(k) + sum over channels of loading(k) (V * y + U * m)
                + carry gap(k) - trust cost(k) + bias(k)
@@ -7,9 +7,15 @@ p is the last step's probability, m the grey value that it predicts, and gap its
 best. Only differences between classes matter, so each field is that of one of the K - 1 rivals
 less that of class 1. With two classes m says no more than p, and is left out.
 
-A plane of `data` holds -1 where there is data, the costs, then y for each channel. A plane of a
-state holds p, the gaps, then m for each channel. p, y and m are 0 where there is no data.
+A voxel is certain once a step leaves all other classes WIDEST_GAP behind, and later steps keep it
+as it is. So vectors that hold only certain voxels, or no data, cost next to nothing.
+
+A plane of `data` holds the gaps, the costs, then y for each channel. A plane of a state holds p,
+then m for each channel. All are 0 where there is no data. `doubts` has a row for each plane of
+`data`, with a bit for each voxel that is still to be decided.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +24,8 @@ from smapdask.kernels.jit import bare_kernel, inlined
 from smapdask.kernels.lanes import (
     LANES,
     Lanes,
+    below,
+    bits,
     filled,
     high,
     high_unsigned,
@@ -27,13 +35,10 @@ from smapdask.kernels.lanes import (
     quotient,
     spread,
     store,
+    unequal,
+    where,
 )
-from smapdask.kernels.stencil import (
-    STRIP,
-    apply_stencil,
-    place_of,
-    places_around,
-)
+from smapdask.kernels.stencil import COLUMN, COLUMNS, REACH, STRIP, apply_stencil, places_around
 
 CERTAIN = 4096  # a probability of 1
 GREY = 512  # one unit of the normalised grey values
@@ -42,7 +47,16 @@ WIDEST_GAP = 9 * GAP
 # Rows of a step's weights. After them comes a row of loadings for each y, and for each m.
 W, V, U, TERMS, BIASES, LOADINGS = range(6)
 CLASS_FACTOR, CARRY, TRUST, FLOOR, COARSENESS, STEP_REACH = range(6)  # the TERMS
-COLUMN_ROWS = 5  # of the work space; then a row for the sums of each stencil
+# The work space has two lists of vectors, the columns, then two strips for each stencil's sums.
+LIST = 2 * LANES
+FIRST_SUMS = 2 * LIST + COLUMNS * COLUMN
+BEST, OWN, TOTAL, OPEN = (n * STRIP for n in range(4))  # what the columns' room is used for later
+
+
+@inlined
+def row_start(pitch: int, y: int) -> int:
+    """The site of a row's first voxel. Vectors, and so `doubts`, count from row 0."""
+    return (y + REACH) * pitch + LANES
 
 
 @inlined
@@ -59,106 +73,258 @@ def _odds(gap: Lanes) -> Lanes:
 
 @inlined
 def _activate_two(
-    present: np.ndarray, state: np.ndarray, first: int, count: int, floor: Lanes, coarseness: Lanes
+    scores: np.ndarray,
+    wanted: np.ndarray,
+    limits: tuple[Lanes, Lanes],
+    doubts: np.ndarray,
+    gaps: np.ndarray,
+    state: np.ndarray,
 ) -> None:
     """p(2) - p(1) is tanh(gap / 2), for which 1 - (1 - |gap| / 7.1)^4 stands."""
-    for site in range(first, first + count, LANES):
-        gap = least(most(load(state, state.shape[1] + site), floor), 0 - floor) * coarseness
-        store(state, state.shape[1] + site, gap)
-        sign, size = gap >> 15, least(most(gap, 0 - gap), 1820)
-        chance = ((squared(squared(size * -36 - 1)) ^ -1) >> 4) & (CERTAIN - 1)
-        store(state, site, ((chance ^ sign) - sign) & load(present, site))
+    floor, coarseness = limits
+    for n in range(wanted.size):
+        i = wanted[n]
+        doubt, gap = doubts[_vector(i)], least(most(load(scores, i), floor), 0 - floor) * coarseness
+        gap = where(doubt, gap, load(gaps, i))
+        store(gaps, i, gap)
+        sign, size = gap >> 15, most(gap, 0 - gap)
+        chance = ((squared(squared(least(size, 1820) * -36 - 1)) ^ -1) >> 4) & (CERTAIN - 1)
+        store(state, i, (chance ^ sign) - sign)
+        doubts[_vector(i)] = doubt & bits(below(size, WIDEST_GAP))
+
+
+@inlined
+def _vector(site: int) -> np.uint64:
+    return np.uint64(site) // np.uint64(LANES)
+
+
+@inlined
+def _take_gaps(
+    scores: np.ndarray,
+    wanted: np.ndarray,
+    limits: tuple[Lanes, Lanes],
+    doubts: np.ndarray,
+    gaps: np.ndarray,
+    first: int,
+    spare: np.ndarray,
+) -> None:
+    """Store them, and turn the `scores` into odds. `spare` gets class 1's, and the TOTAL."""
+    floor, coarseness = limits
+    for n in range(wanted.size):
+        i, best = wanted[n], filled(0)
+        for k in range(len(gaps)):
+            best = most(best, load(scores, 2 * k * STRIP + i))
+        gap = most(0 - best, floor) * coarseness
+        odds = _odds(gap)
+        store(spare, BEST + i, best)
+        store(spare, OWN + i, odds)
+        store(spare, TOTAL + i, (odds >> 5) & 2047)
+        store(spare, OPEN + i, below(-WIDEST_GAP, gap))
+    for k in range(len(gaps)):
+        own, kept = scores[2 * k * STRIP :], gaps[k, first:]
+        for n in range(wanted.size):
+            i = wanted[n]
+            best = load(spare, BEST + i)
+            gap = most(load(own, i) - best, floor) * coarseness
+            lead, odds = gap - most(0 - best, floor) * coarseness, _odds(gap)
+            store(kept, i, where(doubts[_vector(i)], lead, load(kept, i)))
+            store(own, i, odds)
+            store(spare, TOTAL + i, load(spare, TOTAL + i) + ((odds >> 5) & 2047))
+            store(spare, OPEN + i, load(spare, OPEN + i) + below(-WIDEST_GAP, gap))
+
+
+@inlined
+def _take_chances(
+    odds: np.ndarray,
+    wanted: np.ndarray,
+    centres: np.ndarray,
+    doubts: np.ndarray,
+    states: tuple[np.ndarray, np.ndarray],
+    first: int,
+    spare: np.ndarray,
+) -> None:
+    (channels, classes), (before, state) = centres.shape, states
+    for n in range(wanted.size):
+        i = wanted[n]
+        share = quotient(CERTAIN // 32, load(spare, TOTAL + i))
+        store(spare, TOTAL + i, share)
+        store(spare, OWN + i, high_unsigned(load(spare, OWN + i), share))
+    for k in range(classes - 1):
+        own, old, new = odds[2 * k * STRIP :], before[k, first:], state[k, first:]
+        for n in range(wanted.size):
+            i = wanted[n]
+            chance = high_unsigned(load(own, i), load(spare, TOTAL + i))
+            store(new, i, where(doubts[_vector(i)], chance - load(spare, OWN + i), load(old, i)))
+            store(own, i, chance * 7)
+    for c in range(channels):
+        old, new = before[classes - 1 + c, first:], state[classes - 1 + c, first:]
+        for n in range(wanted.size):
+            i = wanted[n]
+            mean = high(load(spare, OWN + i) * 7, spread(centres, c * classes))
+            for k in range(1, classes):
+                chance = load(odds, 2 * (k - 1) * STRIP + i)
+                mean = mean + high(chance, spread(centres, c * classes + k))
+            store(new, i, where(doubts[_vector(i)], mean, load(old, i)))
 
 
 @bare_kernel
-def activate(
-    present: np.ndarray,
-    state: np.ndarray,
-    first: int,
-    count: int,
+def _activate(
+    scores: np.ndarray,
+    wanted: np.ndarray,
+    floor: int,
+    coarseness: int,
     centres: np.ndarray,
-    floor: np.int16,
-    coarseness: np.int16,
+    doubts: np.ndarray,
+    data: np.ndarray,
+    states: tuple[np.ndarray, np.ndarray],
+    first: int,
+    spare: np.ndarray,
 ) -> None:
-    """Complete a `state` whose gaps hold scores, in units of `coarseness` / GAP."""
-    (channels, classes), sites = centres.shape, state.shape[1]
-    lowest, factor, rivals = filled(floor), filled(coarseness), classes - 1
-    if classes == 2:
-        _activate_two(present, state, first, count, lowest, factor)
+    """For the `wanted` vectors of a strip of one plane that starts at site `first`.
+
+    `scores` are in units of `coarseness` / GAP. The voxels in doubt get new gaps and a new state,
+    and may then be certain.
+    """
+    limits, rivals = (filled(floor), filled(coarseness)), centres.shape[1] - 1
+    if rivals == 1:
+        _activate_two(scores, wanted, limits, doubts, data[0, first:], states[1][0, first:])
         return
-    gaps, means = rivals * sites, 2 * rivals * sites
-    for site in range(first, first + count, LANES):
-        best = filled(0)
-        for k in range(rivals):
-            best = most(best, load(state, gaps + k * sites + site))
-        own_gap = most(0 - best, lowest) * factor
-        own = _odds(own_gap)
-        total = (own >> 5) & 2047
-        for k in range(rivals):
-            gap = most(load(state, gaps + k * sites + site) - best, lowest) * factor
-            store(state, gaps + k * sites + site, gap - own_gap)
-            odds = _odds(gap)
-            store(state, k * sites + site, odds)
-            total = total + ((odds >> 5) & 2047)
-        share = quotient(CERTAIN // 32, total) & load(present, site)
-        own = high_unsigned(own, share)
-        for c in range(channels):
-            store(state, means + c * sites + site, high(own * 7, spread(centres, c * classes)))
-        for k in range(rivals):
-            chance = high_unsigned(load(state, k * sites + site), share)
-            store(state, k * sites + site, chance - own)
-            for c in range(channels):
-                part = high(chance * 7, spread(centres, c * classes + k + 1))
-                store(state, means + c * sites + site, load(state, means + c * sites + site) + part)
+    _take_gaps(scores, wanted, limits, doubts, data[:rivals], first, spare)
+    _take_chances(scores, wanted, centres, doubts, states, first, spare)
+    for n in range(wanted.size):
+        doubts[_vector(wanted[n])] &= bits(below(load(spare, OPEN + wanted[n]), -1))
 
 
 CENTRE = GREY * 65536 / (7 * CERTAIN)  # one unit of `centres` above
 
 
 @bare_kernel
-def step(
-    ring: np.ndarray,
+def start(
     data: np.ndarray,
+    doubts: np.ndarray,
+    ring: np.ndarray,
     z: int,
+    pitch: int,
+    centres: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Plane z's first state from its gaps. Every voxel with data is in doubt."""
+    gaps, own, rivals = data[z % len(doubts)], doubts[z % len(doubts)], centres.shape[1] - 1
+    states, scores = (ring[-1], ring[z % (len(ring) - 1)]), work[FIRST_SUMS:]
+    limits: Any = np.int64(-WIDEST_GAP), np.int64(1)  # or each constant would compile anew
+    every, present = work[:LIST], work[LIST : 2 * LIST].view(np.uint32)
+    for vector in range(0, own.size, STRIP // LANES):
+        first, strip = row_start(pitch, 0) + vector * LANES, own[vector : vector + STRIP // LANES]
+        for n in range(strip.size):
+            every[n], seen = n * LANES, np.uint32(0)
+            for k in range(rivals):
+                gap = load(gaps, k * gaps.shape[1] + first + n * LANES)
+                store(scores, 2 * k * STRIP + n * LANES, gap)
+                seen |= bits(unequal(gap, 0))
+            strip[n] = present[n] = seen
+        wanted, spare = every[: strip.size], work[2 * LIST :]
+        _activate(scores, wanted, *limits, centres, present, gaps, states, first, spare)
+
+
+@inlined
+def _listed(
+    first: np.ndarray, second: np.ndarray, count: int, reach: int, work: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of `count` vectors, those within `reach` of a doubt in either plane, and those with one.
+
+    The doubts start at the strip's first vector.
+    """
+    needed, wanted, before, own = 0, 0, np.uint32(0), np.uint32(0)
+    for vector in range(-1, count + 1):
+        at = np.uint64(vector + 1)
+        after = np.uint32(first[at] | second[at]) if vector + 1 < count else np.uint32(0)
+        work[np.uint64(needed)] = work[np.uint64(LIST + wanted)] = vector * LANES
+        needed += (own | (before >> (LANES - reach)) | (after & ((1 << reach) - 1))) != 0
+        wanted += own != 0
+        before, own = own, after
+    return work[:needed], work[LIST : LIST + wanted]
+
+
+@inlined
+def _score(
+    weights: np.ndarray,
+    rivals: int,
+    wanted: np.ndarray,
+    data: np.ndarray,
+    first: int,
+    sums: np.ndarray,
+) -> None:
+    """In place of each rival's sum of W."""
+    terms = weights[TERMS]
+    factor, carry, trust = spread(terms, CLASS_FACTOR), spread(terms, CARRY), spread(terms, TRUST)
+    for k in range(rivals):
+        own, gaps, costs = sums[2 * k * STRIP :], data[k, first:], data[rivals + k, first:]
+        bias, loading = spread(weights[BIASES], k), spread(weights[LOADINGS], k)
+        greys = sums[2 * rivals * STRIP :]
+        for n in range(wanted.size):
+            i = wanted[n]
+            score = bias + high(load(own, i), factor) + high(load(greys, i), loading)
+            store(own, i, score + high(load(gaps, i), carry) - high(load(costs, i), trust))
+        for g in range(1, len(weights) - LOADINGS):
+            greys, loading = sums[2 * (rivals + g) * STRIP :], spread(weights[LOADINGS + g], k)
+            for n in range(wanted.size):
+                i = wanted[n]
+                store(own, i, load(own, i) + high(load(greys, i), loading))
+
+
+@inlined
+def _keep(before: np.ndarray, state: np.ndarray, first: int, count: int) -> None:
+    for field in range(len(state)):
+        old, new = before[field, first:], state[field, first:]
+        for i in range(0, count * LANES, LANES):
+            store(new, i, load(old, i))
+
+
+@bare_kernel
+def step(
+    data: np.ndarray,
+    doubts: np.ndarray,
+    ring: np.ndarray,
+    next_ring: np.ndarray,
+    planes: tuple[int, int],
+    rows: tuple[int, int],
     depth: int,
     pitch: int,
-    first: int,
-    last: int,
     weights: np.ndarray,
     centres: np.ndarray,
     work: np.ndarray,
-    state: np.ndarray,
 ) -> None:
-    """Fill plane z's next `state` from site `first` to `last`, or a little beyond."""
+    """The next state of a span of one or two `planes`, in a span of `rows` or a little beyond."""
     channels, rivals, greys = len(centres), centres.shape[1] - 1, len(weights) - LOADINGS
-    own, terms, sums = data[z % (len(data) - 1)], weights[TERMS], work[COLUMN_ROWS:]
-    floor, coarseness = np.int16(terms[FLOOR]), np.int16(terms[COARSENESS])
-    reach = reach_of(weights)
-    for start in range(first, last, STRIP):
-        count = min(STRIP, last - start)
-        for k in range(rivals):
-            places = places_around(ring, z, depth, k)
-            apply_stencil(ring, places, start, count, pitch, weights[W], reach, work, sums[k])
-        for g in range(greys):
-            source = data if g < channels else ring
-            field = 1 + rivals + g if g < channels else 2 * rivals + g - channels
-            places, stencil = places_around(source, z, depth, field), weights[V + g // channels]
+    sites, reach, z, slots = data.shape[2], reach_of(weights), planes[0], len(doubts)
+    columns, sums = work[2 * LIST :], work[FIRST_SUMS:]
+    floor, coarseness = weights[TERMS, FLOOR] >> 16, weights[TERMS, COARSENESS] >> 16
+    in_ring, in_data = places_around(ring, z, depth), places_around(data, z, depth)
+    pair = z % slots, (planes[1] - 1) % slots
+    rings = (ring[z % (len(ring) - 1)], ring[(z + 1) % (len(ring) - 1)])
+    targets = next_ring[z % (len(next_ring) - 1)], next_ring[(z + 1) % (len(next_ring) - 1)]
+    last = -(-rows[1] * pitch // LANES)
+    for vector in range(rows[0] * pitch // LANES, last, STRIP // LANES):
+        first, count = row_start(pitch, 0) + vector * LANES, min(STRIP // LANES, last - vector)
+        both = doubts[pair[0], vector:], doubts[pair[1], vector:]
+        needed, wanted = _listed(both[0], both[1], count, reach, work)
+        for n in range(rivals + greys if wanted.size else 0):
+            if n < rivals:
+                source, places, field, kind = ring, in_ring, n, W
+            elif n < rivals + channels:
+                source, places, field, kind = data, in_data, rivals + n, V
+            else:
+                source, places, field, kind = ring, in_ring, n - channels, U
+            at, own_reach = field * sites + first, reach if kind == W else min(reach, 2)
+            result = sums[2 * n * STRIP :]
             apply_stencil(
-                source, places, start, count, pitch, stencil, min(reach, 2), work, sums[rivals + g]
+                source, places, at, pitch, weights[kind], own_reach, needed, wanted, columns, result
             )
-        for k in range(rivals):
-            gaps, costs, scores = (
-                place_of(ring, z, depth, rivals + k),
-                own[1 + k],
-                state[rivals + k],
+        for n in range(planes[1] - z):
+            own, states, scores = data[pair[n]], (rings[n], targets[n]), sums[n * STRIP :]
+            if wanted.size < count:
+                _keep(*states, first, count)
+            _score(weights, rivals, wanted, own, first, scores)
+            _activate(
+                scores, wanted, floor, coarseness, centres, both[n], own, states, first, columns
             )
-            for i in range(0, count, LANES):
-                score = spread(weights[BIASES], k)
-                score = score + high(load(sums, k * STRIP + i), spread(terms, CLASS_FACTOR))
-                score = score + high(load(ring, gaps + start + i), spread(terms, CARRY))
-                score = score - high(load(costs, start + i), spread(terms, TRUST))
-                for g in range(greys):
-                    loading = spread(weights[LOADINGS + g], k)
-                    score = score + high(load(sums, (rivals + g) * STRIP + i), loading)
-                store(scores, start + i, score)
-        activate(own[0], state, start, count, centres, floor, coarseness)

@@ -10,7 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from smapdask.kernels.jit import bare_kernel, inlined, plain
-from smapdask.kernels.lanes import LANES, Lanes, high_unsigned, least, load, most, store, unequal
+from smapdask.kernels.lanes import (
+    HAS_AVX512,
+    LANES,
+    Lanes,
+    bits,
+    high_unsigned,
+    least,
+    load,
+    most,
+    picked,
+    store,
+    unequal,
+    where,
+)
 
 NAT = 64
 MAX_COST = 250 * NAT  # leaves half of int16 for the neighbour terms
@@ -54,6 +67,10 @@ class Evidence(NamedTuple):
         table = costs_of(np.arange(levels + 1, dtype=np.uint16)[None])
         return cls((depth, height, width), table, codes.reshape(-1))
 
+    def gap_table(self) -> np.ndarray:
+        """For `load_gaps`."""
+        return self.table - self.table[0] + (self.table[0] != 0) if self.codes.size else self.table
+
     def at(self, sites: np.ndarray) -> np.ndarray:
         """Costs (classes, sites) at flat site indices."""
         return self.table[:, self.codes[sites] if self.codes.size else sites]
@@ -86,15 +103,54 @@ def _from_roots(stored: np.ndarray, costs: np.ndarray) -> None:
 
 
 @inlined
+def _look_up_each(costs: np.ndarray, codes: np.ndarray, first: int, row: np.ndarray) -> None:
+    for x in range(row.size):
+        row[x] = costs[codes[np.uint64(first + x)]]
+
+
+@inlined
+def _look_up_in_registers(
+    costs: np.ndarray, codes: np.ndarray, first: int, row: np.ndarray
+) -> None:
+    """They hold the whole table of an 8-bit image, in which code 0 costs 0."""
+    if costs.size != 257 or row.size < LANES:
+        _look_up_each(costs, codes, first, row)
+        return
+    a, b, c, d = load(costs, 1), load(costs, 33), load(costs, 65), load(costs, 97)
+    e, f, g, h = load(costs, 129), load(costs, 161), load(costs, 193), load(costs, 225)
+    for x in range(0, row.size, LANES):
+        start = min(x, row.size - LANES)
+        index = load(codes, first + start) - 1
+        is_odd = bits(unequal(index & 64, 0))
+        low = where(is_odd, picked(c, index, d), picked(a, index, b))
+        top = where(is_odd, picked(g, index, h), picked(e, index, f))
+        store(row, start, where(bits(unequal(index & 128, 0)), top, low) & unequal(index, -1))
+
+
+_look_up_row = _look_up_in_registers if HAS_AVX512 else _look_up_each
+
+
+@inlined
 def load_costs(costs: np.ndarray, codes: np.ndarray, first: int, row: np.ndarray) -> None:
     """Fill `row` from one class's line of an `Evidence` table, starting at site `first`."""
-    start = np.uint64(first)
     if codes.size:
-        for x in range(row.size):
-            row[x] = costs[codes[start + np.uint64(x)]]
+        _look_up_row(costs, codes, first, row)
     else:
         for x in range(row.size):
-            row[x] = costs[start + np.uint64(x)]
+            row[x] = costs[np.uint64(first + x)]
+
+
+@inlined
+def load_gaps(table: np.ndarray, k: int, codes: np.ndarray, first: int, row: np.ndarray) -> None:
+    """Class k's costs, but for a shift of all classes at each site, which spares a look-up.
+
+    The first class has 0 only where there is no data.
+    """
+    if k or not codes.size:
+        load_costs(table[k], codes, first, row)
+    else:
+        for x in range(row.size):
+            row[x] = codes[np.uint64(first + x)] != 0
 
 
 @inlined

@@ -33,7 +33,7 @@ def sweep(
     _, rows, pitch = lattice.padded.shape
     in_plane = (np.arange(rows)[:, None] + origin[1]) * whole[2] + np.arange(pitch) + origin[2] - 1
     _sweep(
-        evidence.table,
+        evidence.gap_table(),
         evidence.codes,
         evidence.shape,
         stencil,

@@ -3,12 +3,24 @@
 import numpy as np
 
 from smapdask.kernels.jit import clamped, kernel, plain
+from smapdask.kernels.lanes import LANES, bits, load, unequal
+
+STRIP = 4096
+ALL_VALID = np.empty(0, bool)
 
 
-def encode(values: np.ndarray, low: float, step: float, levels: int, codes: np.ndarray) -> None:
-    """Fill uint16 `codes` with 1..levels, and with 0 where a value is not finite."""
+def encode(
+    values: np.ndarray,
+    low: float,
+    step: float,
+    levels: int,
+    codes: np.ndarray,
+    valid: np.ndarray = ALL_VALID,
+) -> None:
+    """Fill uint16 `codes` with 1..levels, and with 0 where a value is not finite or `valid`."""
+    flags = plain(valid).reshape(-1).view(np.uint8)
     if values.dtype == np.uint8 and (low, step, levels) == (0, 1, 256):
-        _shift(plain(values).reshape(-1), codes.reshape(-1))
+        _shift(plain(values).reshape(-1), flags, codes.reshape(-1))
         return
     # Three specialisations serve all types. Wide types lose their offset before float32.
     if values.dtype not in (np.uint8, np.uint16, np.float32):
@@ -17,22 +29,34 @@ def encode(values: np.ndarray, low: float, step: float, levels: int, codes: np.n
             values, low = np.where(finite, values, np.nan), 0.0
         values = values.astype(np.float32)
     limits = np.array([low, 1 / step, levels], np.float32)
-    _encode(plain(values).reshape(-1), limits, codes.reshape(-1))
+    _encode(plain(values).reshape(-1), flags, limits, codes.reshape(-1))
 
 
 @kernel
-def _shift(values: np.ndarray, codes: np.ndarray) -> None:
-    for i in range(values.size):
-        codes[i] = values[i] + 1
+def _shift(values: np.ndarray, valid: np.ndarray, codes: np.ndarray) -> None:
+    if valid.size:
+        for i in range(values.size):
+            codes[i] = (values[i] + 1) * valid[i]
+    else:
+        for i in range(values.size):
+            codes[i] = values[i] + 1
 
 
 @kernel
-def _encode(values: np.ndarray, limits: np.ndarray, codes: np.ndarray) -> None:
+def _encode(values: np.ndarray, valid: np.ndarray, limits: np.ndarray, codes: np.ndarray) -> None:
     low, per_step, top = limits[0], limits[1], limits[2]
-    for i in range(values.size):
-        value = np.float32(values[i])
-        code = clamped((value - low) * per_step + np.float32(1.5), np.float32(1), top)
-        codes[i] = np.int32(code) if value - value == 0 else 0
+    for start in range(0, values.size, STRIP):
+        own, target, flags = (
+            values[start : start + STRIP],
+            codes[start:],
+            valid[start : start + STRIP],
+        )
+        for i in range(own.size):
+            value = np.float32(own[i])
+            code = clamped((value - low) * per_step + np.float32(1.5), np.float32(1), top)
+            target[i] = np.int32(code) if value - value == 0 else 0
+        for i in range(flags.size):
+            target[i] *= flags[i]
 
 
 def class_histograms(
@@ -57,7 +81,29 @@ def _count(codes: np.ndarray, labels: np.ndarray, bounds: np.ndarray, counts: np
     for z in range(bounds[0, 0], bounds[0, 1]):
         for y in range(bounds[1, 0], bounds[1, 1]):
             code, label = codes[z, y, left:right], labels[z + 1, y + 1, left + 1 :]
-            for x in range(cells.size):
+            first, last = 0, code.size
+            while first + LANES <= last and not bits(unequal(load(code, first), 0)):
+                first += LANES
+            while first + LANES <= last and not bits(unequal(load(code, last - LANES), 0)):
+                last -= LANES
+            flat[0] += code.size - (last - first)
+            code, label = code[first:last], label[first:]
+            for x in range(code.size):
                 cells[x] = label[x] * columns + code[x] + np.uint32(x & 1) * table
-            for x in range(cells.size):
+            for x in range(code.size):
                 flat[cells[x]] += 1
+
+
+@kernel
+def rows_holding(codes: np.ndarray, bounds: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """For each row (z, y) in `bounds`, whether a code is in one of the `spans` (start, stop)."""
+    found = np.zeros((bounds[0, 1] - bounds[0, 0], bounds[1, 1] - bounds[1, 0]), np.bool_)
+    for z in range(found.shape[0]):
+        for y in range(found.shape[1]):
+            row = codes[bounds[0, 0] + z, bounds[1, 0] + y, bounds[2, 0] : bounds[2, 1]]
+            for n in range(len(spans)):
+                start, nearest = np.uint16(spans[n, 0]), np.uint16(65535)
+                for x in range(row.size):
+                    nearest = min(nearest, np.uint16(row[x] - start))
+                found[z, y] |= nearest < spans[n, 1] - spans[n, 0]
+    return found

@@ -5,7 +5,7 @@ import numpy as np
 from smapdask.geometry import Triple
 from smapdask.kernels.costs import NAT, Evidence
 from smapdask.kernels.jit import inlined, kernel
-from smapdask.kernels.lanes import LANES, below, filled, least, load, most, store, unequal
+from smapdask.kernels.lanes import LANES, below, bits, filled, least, load, most, store, unequal
 from smapdask.kernels.lattice import (
     FULL_WEIGHT,
     Lattice,
@@ -51,9 +51,9 @@ def label(
     `stencils` (2, 4) and `theta` are for the coarse and for the same-scale neighbours.
     Sites within `2 * sweeps` of a cut edge are not final. Ties go to the lower class.
     """
-    lattice = Lattice.empty(evidence.shape)
+    lattice = Lattice.unfilled(evidence.shape)
     _label(
-        evidence.table,
+        evidence.gap_table(),
         evidence.codes,
         evidence.shape,
         parents.padded,
@@ -73,21 +73,20 @@ def _choose(
     stencil: np.ndarray,
     theta: int,
     labels: np.ndarray,
+    is_first: bool,
     keep_energies: bool,
 ) -> None:
     """Equation 22 for a row of sites: the class with the least cost - theta * support.
 
-    Sites with no data get 0. The first labels `keep_energies` in `costs` for the sweeps.
+    Sites with no data get 0. The first labels may `keep_energies` in `costs` for the sweeps.
     """
     weights, (classes, sites) = (stencil[0], stencil[1], stencil[2], stencil[3]), costs.shape
     for site in range(0, sites, LANES):
         present = (
-            unequal(load(costs, site), 0)
-            if keep_energies
-            else unequal(load(labels, site), filled(0))
+            unequal(load(costs, site), 0) if is_first else unequal(load(labels, site), filled(0))
         )
         lowest, best = filled(32767), filled(0)
-        for k in range(classes):
+        for k in range(classes if bits(present) else 0):
             energy = load(costs, k * sites + site)
             energy = energy - reward(theta, support(neighbours, site, k + 1, weights))
             # Classes come in rising order, so a maximum selects.
@@ -116,12 +115,12 @@ def _label(
             load_plane(table, codes, shape, pitch, front, costs)
             first = inner_rows(padded, front, costs.shape[1])
             coarse = plane_neighbours(parents, front)
-            _choose(costs, coarse, stencils[0], theta[0], first, True)
+            _choose(costs, coarse, stencils[0], theta[0], first, True, half_sweeps > 0)
         if half_sweeps:
             enter(padded, costs, front, energies, ring)
         for step in due_steps(front, depth, half_sweeps):
             z = front - step
             own, around = half_sweep_view(energies, ring, z, (parity + z + step) % 2, pitch)
-            _choose(own, around, stencils[1], theta[1], around[0], False)
+            _choose(own, around, stencils[1], theta[1], around[0], False, False)
             if step == half_sweeps:
                 leave(ring, z, padded)

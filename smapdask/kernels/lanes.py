@@ -2,7 +2,7 @@
 
 They are plain LLVM vectors, which it splits to fit any processor. `load` and `store` take a flat
 index into a C-contiguous array, and check nothing. Where a number meets lanes, it fills them.
-Masks are -1 for true and 0 for false.
+Masks are -1 for true and 0 for false. `bits` packs one into an integer, for `where`.
 """
 
 import operator
@@ -11,12 +11,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
 LANES = 32
+_FEATURES = vars(config)["CPU_FEATURES"]
+HAS_AVX512 = "+avx512bw" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
+REGISTER = LANES if HAS_AVX512 else LANES // 2  # for loops that would run out of registers
 Lanes = Any  # for annotations: they exist only inside kernels
 Build = Callable[..., Any]  # (LLVM's builder, the operands' vectors) -> a vector
 _intrinsic: Callable[[Any], Any] = intrinsic  # its first argument is numba's own
@@ -39,9 +43,10 @@ def _vector(bits: int, count: int = LANES) -> Any:
 
 
 class _LanesType(types.Type):
-    def __init__(self, element: Any) -> None:
-        self.element, self.vector = element, _vector(element.bitwidth)
-        super().__init__(f"lanes({element})")
+    def __init__(self, element: Any, count: int = LANES) -> None:
+        self.element, self.count = element, count
+        self.vector = _vector(element.bitwidth, count)
+        super().__init__(f"lanes({count} {element})")
 
 
 @register_model(_LanesType)
@@ -66,18 +71,30 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, pointee
 
 
 def _resized(builder: Any, lanes: Any, vector: Any, widen: Any) -> Any:
+    if (count := vector.count) < lanes.type.count:
+        lanes = builder.shuffle_vector(lanes, lanes, _vector(32, count)(list(range(count))))
     have, want = lanes.type.element.width, vector.element.width
     return lanes if have == want else (widen if have < want else builder.trunc)(lanes, vector)
 
 
-@_intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
-    kind = _BYTES if array.dtype.bitwidth == 8 else _WORDS
+def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(result, [each.type for each in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
+
+def _loading(count: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, arguments, kind.vector), align=1)
+        vector = signature.return_type.vector
+        return builder.load(_pointer(context, builder, signature, arguments, vector), align=1)
 
-    return kind(array, index), generate
+    def typed(typing: Any, array: Any, index: Any) -> Any:
+        element = types.int8 if array.dtype.bitwidth == 8 else types.int16
+        return _LanesType(element, count)(array, index), generate
+
+    return intrinsic(typed)
+
+
+load, load_register = _loading(LANES), _loading(REGISTER)
 
 
 @_intrinsic
@@ -85,7 +102,7 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Words are cut to fit an array of bytes, and bytes are widened without a sign."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = _vector(array.dtype.bitwidth)
+        vector = _vector(array.dtype.bitwidth, lanes.count)
         pointer = _pointer(context, builder, signature, arguments, vector)
         builder.store(_resized(builder, arguments[2], vector, builder.zext), pointer, align=1)
 
@@ -104,7 +121,8 @@ def spread(typing: Any, array: Any, index: Any) -> Any:
 
 
 def _kind(first: Any, second: Any) -> Any:
-    return _WORDS if _WORDS in (first, second) or _BYTES not in (first, second) else _BYTES
+    given = [each for each in (first, second) if isinstance(each, _LanesType)] or [_WORDS]
+    return _LanesType(max(each.element for each in given), min(each.count for each in given))
 
 
 def _generator(build: Build) -> Any:
@@ -127,8 +145,13 @@ def _lanewise(build: Build) -> Any:
 
 
 def _upper_half(builder: Any, first: Any, second: Any, widen: Any) -> Any:
-    product = builder.mul(widen(first, _vector(32)), widen(second, _vector(32)))
-    return builder.trunc(builder.lshr(product, _vector(32)([16] * LANES)), first.type)
+    wide = _vector(32, first.type.count)
+    product = builder.mul(widen(first, wide), widen(second, wide))
+    half = builder.trunc(builder.lshr(product, wide([16] * wide.count)), first.type)
+    # Without a fence, which only floats have, LLVM would keep a chain of these in 32 bits.
+    floats = builder.bitcast(half, ir.VectorType(ir.FloatType(), wide.count // 2))
+    name = f"llvm.arithmetic.fence.v{wide.count // 2}f32"
+    return builder.bitcast(_call(builder, name, floats.type, floats), first.type)
 
 
 def _quotient(builder: Any, first: Any, second: Any) -> Any:
@@ -140,10 +163,9 @@ def _quotient(builder: Any, first: Any, second: Any) -> Any:
 
 def _of_llvm(name: str) -> Any:
     def build(builder: Any, first: Any, second: Any) -> Any:
-        kind, suffix = ir.FunctionType(first.type, [first.type] * 2), first.type.element
-        full_name = f"llvm.{name}.v{LANES}{suffix}"
-        function = cgutils.get_or_insert_function(builder.module, kind, full_name)
-        return builder.call(function, [first, second])
+        return _call(
+            builder, f"llvm.{name}.v{LANES}{first.type.element}", first.type, first, second
+        )
 
     return _lanewise(build)
 
@@ -163,6 +185,54 @@ equal, unequal, below = _comparing("=="), _comparing("!="), _comparing("<")
 @_intrinsic
 def filled(typing: Any, number: Any) -> Any:
     return _WORDS(number), _generator(lambda builder, lanes: lanes)
+
+
+def _pair_sums(builder: Any, first: Any, second: Any) -> Any:
+    halves = (_vector(32)(list(range(odd, 2 * LANES, 2))) for odd in (0, 1))
+    return builder.add(*(builder.shuffle_vector(first, second, half) for half in halves))
+
+
+pair_sums = _lanewise(_pair_sums)  # of neighbours, in the 64 lanes of two vectors
+
+
+@_intrinsic
+def bits(typing: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        signs = builder.icmp_signed("<", arguments[0], mask.vector(None))
+        return builder.bitcast(signs, ir.IntType(LANES))
+
+    return types.uint32(mask), generate
+
+
+@_intrinsic
+def where(typing: Any, chosen: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.bitcast(arguments[0], _vector(1)), *arguments[1:])
+
+    return first(types.uint32, first, second), generate
+
+
+@_intrinsic
+def picked(typing: Any, first: Any, index: Any, second: Any) -> Any:
+    """From the 64 lanes of `first` and `second`, by the lowest six bits. Only if HAS_AVX512."""
+    name = "llvm.x86.avx512.vpermi2var.hi.512"
+    generate = _generator(lambda builder, *lanes: _call(builder, name, _WORDS.vector, *lanes))
+    return _WORDS(first, index, second), generate
+
+
+@_intrinsic
+def rescaled(typing: Any, words: Any, offset: Any, slope: Any) -> Any:
+    """offset + slope * words in float32, rounded towards 0 and kept within int16."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats = ir.VectorType(ir.FloatType(), LANES)
+        shift, factor = (_repeated(builder, each) for each in arguments[1:])
+        value = builder.fadd(shift, builder.fmul(factor, builder.uitofp(arguments[0], floats)))
+        for symbol, limit in ((">", floats([-32767.0] * LANES)), ("<", floats([32767.0] * LANES))):
+            value = builder.select(builder.fcmp_ordered(symbol, value, limit), value, limit)
+        return builder.trunc(builder.fptosi(value, _vector(32)), _WORDS.vector)
+
+    return _WORDS(words, types.float32, types.float32), generate
 
 
 def _define(symbol: Any, instruction: str) -> None:

@@ -27,12 +27,21 @@ class Lattice(NamedTuple):
     shape: Triple
 
     @classmethod
-    def empty(cls, shape: Triple) -> "Lattice":
+    def unfilled(cls, shape: Triple) -> "Lattice":
+        """For a kernel that writes every row inside the border, from end to end."""
         depth, height, width = shape
         sizes = depth + 2, height + 2, max(width + 2, LANES) | 1
         # Kernels work in whole vectors, and may touch one beyond the end.
-        roomy = np.zeros(math.prod(sizes) + 2 * LANES, np.uint8)
-        return cls(roomy[: -2 * LANES].reshape(sizes), shape)
+        roomy = np.empty(math.prod(sizes) + 2 * LANES, np.uint8)
+        padded = roomy[: -2 * LANES].reshape(sizes)
+        roomy[padded.size :] = padded[:: depth + 1] = padded[:, :: height + 1] = 0
+        return cls(padded, shape)
+
+    @classmethod
+    def empty(cls, shape: Triple) -> "Lattice":
+        lattice = cls.unfilled(shape)
+        lattice.padded[:] = 0
+        return lattice
 
     @classmethod
     def of(cls, labels: np.ndarray) -> "Lattice":
@@ -50,16 +59,18 @@ class Lattice(NamedTuple):
         shape: Triple,
     ) -> "Lattice":
         """Each site, border included, holds its parent's label, or 0 if that is not given."""
-        lattice = cls.empty(shape)
+        lattice = cls.unfilled(shape)
         z, y, x = (
             (np.arange(size) + start - 1) // factor - parent_start
             for size, start, factor, parent_start in zip(
                 lattice.padded.shape, origin, factors, parent_origin, strict=True
             )
         )
-        columns = x[(x >= 0) & (x < parents.shape[2])].astype(np.uint32)
-        plane = np.zeros((parents.shape[1], len(x)), np.uint8)
-        _upsample(plain(parents), z, y, int((x < 0).sum()), columns, plane, lattice.padded)
+        # Whole rows of parents are widened, with room for the sites on either side of them.
+        first = origin[2] - 1 - parent_origin[2] * factors[2]
+        before, widened = max(-first, 0), parents.shape[2] * factors[2]
+        rows = np.zeros((parents.shape[1] + 1, before + max(widened, first + len(x))), np.uint8)
+        _upsample(plain(parents), z, y, factors[2], before, before + first, rows, lattice.padded)
         return lattice
 
     @property
@@ -78,26 +89,31 @@ def _upsample(
     parents: np.ndarray,
     zs: np.ndarray,
     ys: np.ndarray,
+    factor: int,
+    before: int,
     first: int,
-    columns: np.ndarray,
-    plane: np.ndarray,
+    rows: np.ndarray,
     padded: np.ndarray,
 ) -> None:
-    (depth, height, _), pitch = parents.shape, padded.shape[2]
+    """The last of the `rows` stays zero."""
+    (depth, height, width), pitch = parents.shape, padded.shape[2]
     for z in range(zs.size):
-        if not 0 <= zs[z] < depth:
-            continue
-        if z == 0 or zs[z] != zs[z - 1]:
+        is_given = 0 <= zs[z] < depth
+        if is_given and (z == 0 or zs[z] != zs[z - 1]):
             for y in range(height):
-                source, target = parents[zs[z], y], plane[y, first:]
-                for x in range(columns.size):
-                    target[x] = source[columns[x]]
+                source, target = parents[zs[z], y], rows[y, before:]
+                if factor == 2:
+                    pairs = target[: 2 * width].view(np.uint16)
+                    for x in range(width):
+                        pairs[x] = source[x] * 257
+                else:
+                    for x in range(width):
+                        target[x] = source[x]
         for y in range(ys.size):
-            if 0 <= ys[y] < height:
-                for x in range(0, pitch, LANES):
-                    start = min(x, pitch - LANES)
-                    row = load(plane, ys[y] * pitch + start)
-                    store(padded, (z * ys.size + y) * pitch + start, row)
+            row = rows[ys[y] if is_given and 0 <= ys[y] < height else height, first:]
+            for x in range(0, pitch, LANES):
+                start = min(x, pitch - LANES)
+                store(padded, (z * ys.size + y) * pitch + start, load(row, start))
 
 
 @inlined

@@ -5,12 +5,11 @@ import math
 import numpy as np
 
 from smapdask.geometry import Triple, shrunk
-from smapdask.kernels.costs import NAT, Evidence, either, normalise
-from smapdask.kernels.jit import bare_kernel, inlined
-from smapdask.kernels.lanes import LANES, load, store
+from smapdask.kernels.costs import NAT, Evidence, either, load_gaps, normalise
+from smapdask.kernels.jit import bare_kernel
+from smapdask.kernels.lanes import LANES, filled, load, pair_sums, store
 
 STRIP = 2048
-PACKED = 4  # classes in one word: one look-up and one sum serve them all
 HARDEST_SWITCH = 60 * NAT  # eight children's messages still fit in int16
 
 
@@ -18,21 +17,19 @@ def coarsen(evidence: Evidence, factors: Triple, theta0: float) -> np.ndarray:
     """Costs (classes, z, y, x) of the parents of a block that starts on a parent's corner."""
     # sum_m exp(l(m) - theta0 [m != k]) = (1 - e^-theta0) exp(l(k)) + e^-theta0 sum_m exp(l(m))
     switch = min(round(NAT * (theta0 + math.log(-math.expm1(-theta0)))), HARDEST_SWITCH)
-    (classes, columns), shape = evidence.table.shape, shrunk(evidence.shape, factors)
-    messages = np.empty((-(-classes // PACKED), columns), np.int64)
-    raw, strip = np.zeros((2, classes + 1, STRIP), np.int16)
-    _messages(evidence.table, switch, raw, strip[:-1], messages)
-    parents, plane = np.empty((classes, *shape), np.int16), math.prod(shape[1:])
-    sums = np.empty((len(messages), plane), np.int64)
-    _sum_children(messages, evidence.codes, evidence.shape, factors, sums, raw, parents)
+    classes, shape = len(evidence.table), shrunk(evidence.shape, factors)
+    messages, parents = np.empty_like(evidence.table), np.empty((classes, *shape), np.int16)
+    _messages(evidence.table, switch, np.zeros((classes + 1, STRIP), np.int16), messages)
+    room = (evidence.shape[2] // (2 * LANES) + 1) * 2 * LANES
+    rows, raw = np.zeros((4, room), np.int16), np.empty((classes + 1, room), np.int16)
+    table = evidence._replace(table=messages).gap_table()
+    _sum_children(table, evidence.codes, evidence.shape, factors, rows, raw, parents)
     return parents
 
 
 @bare_kernel
-def _messages(
-    costs: np.ndarray, switch: int, raw: np.ndarray, strip: np.ndarray, messages: np.ndarray
-) -> None:
-    """The logarithm inside equation 17, for each column of `costs`, packed."""
+def _messages(costs: np.ndarray, switch: int, raw: np.ndarray, messages: np.ndarray) -> None:
+    """The logarithm inside equation 17, for each column of `costs`."""
     classes, columns = costs.shape
     for first in range(0, columns, STRIP):
         count = min(STRIP, columns - first)
@@ -46,28 +43,7 @@ def _messages(
                 any_class = either(any_class, load(raw, k * STRIP + i))
             for k in range(classes):
                 store(raw, k * STRIP + i, either(any_class + switch, load(raw, k * STRIP + i)))
-        normalise(raw, strip, 0, count)
-        for k in range(classes):
-            words, own, shift = messages[k // PACKED, first:], strip[k], 16 * (k % PACKED)
-            for i in range(count):
-                words[i] = (words[i] if shift else 0) | np.int64(own[i]) << shift
-
-
-@inlined
-def _add_row(
-    messages: np.ndarray, codes: np.ndarray, first: int, width: int, halved: bool, sums: np.ndarray
-) -> None:
-    pairs = width // 2 if halved else 0
-    if codes.size:
-        row = codes[first:]
-        for x in range(pairs):
-            sums[x] += messages[row[np.uint64(2 * x)]] + messages[row[np.uint64(2 * x + 1)]]
-    else:
-        own = messages[first:]
-        for x in range(pairs):
-            sums[x] += own[np.uint64(2 * x)] + own[np.uint64(2 * x + 1)]
-    for x in range(2 * pairs, width):
-        sums[x - pairs] += messages[codes[first + x] if codes.size else first + x]
+        normalise(raw, messages, first, count)
 
 
 @bare_kernel
@@ -76,27 +52,30 @@ def _sum_children(
     codes: np.ndarray,
     shape: Triple,
     factors: Triple,
-    sums: np.ndarray,
+    rows: np.ndarray,
     raw: np.ndarray,
     parents: np.ndarray,
 ) -> None:
-    (depth, height, width), plane = shape, sums.shape[1]
-    classes, parent_depth, _, parent_width = parents.shape
-    for pz in range(parent_depth):
-        for group in range(len(sums)):
-            total = sums[group]
-            for i in range(plane):
-                total[i] = 0
-            for z in range(pz * factors[0], min((pz + 1) * factors[0], depth)):
-                for y in range(height):
-                    first, row = (z * height + y) * width, total[y // factors[1] * parent_width :]
-                    _add_row(messages[group], codes, first, width, factors[2] == 2, row)
-        for start in range(0, plane, STRIP):
-            count = min(STRIP, plane - start)
-            for row_number in range(classes + 1):
-                k = row_number % classes  # any class's sum tells where there is data
-                words, target, shift = sums[k // PACKED, start:], raw[row_number], 16 * (k % PACKED)
-                for i in range(count):
-                    target[i] = np.uint64(words[i]) >> np.uint64(shift)
-            flat = parents.reshape((classes, parent_depth * plane))
-            normalise(raw, flat, pz * plane + start, count)
+    (depth, height, width), room = shape, rows.shape[1]
+    classes, parent_depth, parent_height, parent_width = parents.shape
+    flat = parents.reshape((classes, parents[0].size))
+    for line in range(parent_depth * parent_height):
+        front, top = line // parent_height * factors[0], line % parent_height * factors[1]
+        for k in range(classes):
+            count = 0
+            for z in range(front, min(front + factors[0], depth)):
+                for y in range(top, min(top + factors[1], height)):
+                    load_gaps(messages, k, codes, (z * height + y) * width, rows[count, :width])
+                    count += 1
+            for x in range(0, room, 2 * LANES):
+                left = right = filled(0)
+                for at in range(x, count * room, room):
+                    left, right = left + load(rows, at), right + load(rows, at + LANES)
+                if factors[2] == 2:
+                    store(raw, k * room + x // 2, pair_sums(left, right))
+                else:
+                    store(raw, k * room + x, left)
+                    store(raw, k * room + x + LANES, right)
+        for x in range(0, parent_width, LANES):  # the first class's sum tells where there is data
+            store(raw, classes * room + x, load(raw, x))
+        normalise(raw, flat, line * parent_width, parent_width)

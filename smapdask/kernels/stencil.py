@@ -3,19 +3,31 @@
 A ring is (planes, fields, sites) of int16. Its last plane stays zero, and stands for those beyond
 the image; plane z is at z modulo the others. A plane has a margin of zeros before and after, and
 at least REACH zeros after each row. Weights are (dz, dy, dx) for offsets from 0, and each applies
-to all the mirror images of its offset.
+to all the mirror images of its offset. Two planes are done at once, as they share most loads.
 """
+
+from typing import Any
 
 import numpy as np
 
 from smapdask.kernels.jit import bare_kernel, inlined
-from smapdask.kernels.lanes import LANES, Lanes, filled, high, load, spread, store
+from smapdask.kernels.lanes import (
+    LANES,
+    REGISTER,
+    Lanes,
+    high,
+    load,
+    load_register,
+    spread,
+    store,
+)
 
 REACH = 3
 SIZES = {1: 2, 2: 5, 3: 14}  # for each reach, the squared length of the longest offset
 NEAR, MIDDLE, FAR = SIZES.values()
-STRIP = 2048
-COLUMN = STRIP + 2 * LANES
+STRIP = 1024
+COLUMN = STRIP + 2 * LANES  # a whole vector more at each end, so that loads stay on cache lines
+COLUMNS = 2 * (REACH + 1)
 LARGEST_FIELD = 8191  # four of them add up within int16
 
 OFFSETS = np.indices((REACH + 1,) * 3)
@@ -24,7 +36,8 @@ LENGTHS = (OFFSETS**2).sum(axis=0)
 # Products round down. Every second one is negated twice, so that the roundings cancel.
 SIGNS = (-1) ** (OFFSETS[0] + OFFSETS[1])
 
-Places = tuple[int, int, int, int, int, int, int]
+Planes = tuple[np.ndarray, ...]  # flat, from z - 3 to z + 4
+Sums = tuple[Lanes, ...]  # one for each dx
 
 
 def quantised(weights: np.ndarray, largest_field: float) -> tuple[np.ndarray, float, float]:
@@ -36,37 +49,43 @@ def quantised(weights: np.ndarray, largest_field: float) -> tuple[np.ndarray, fl
 
 
 @inlined
-def place_of(ring: np.ndarray, z: int, depth: int, field: int) -> int:
-    """The flat index of a field's first site."""
+def _place_of(ring: np.ndarray, z: int, depth: int) -> int:
     planes, fields, sites = ring.shape
-    return ((z % (planes - 1) if 0 <= z < depth else planes - 1) * fields + field) * sites
+    return (z % (planes - 1) if 0 <= z < depth else planes - 1) * fields * sites
 
 
 @inlined
-def places_around(ring: np.ndarray, z: int, depth: int, field: int) -> Places:
+def places_around(ring: np.ndarray, z: int, depth: int) -> tuple[int, ...]:
+    """The flat indices of the planes that z and z + 1 reach."""
     return (
-        place_of(ring, z - 3, depth, field),
-        place_of(ring, z - 2, depth, field),
-        place_of(ring, z - 1, depth, field),
-        place_of(ring, z, depth, field),
-        place_of(ring, z + 1, depth, field),
-        place_of(ring, z + 2, depth, field),
-        place_of(ring, z + 3, depth, field),
+        _place_of(ring, z - 3, depth),
+        _place_of(ring, z - 2, depth),
+        _place_of(ring, z - 1, depth),
+        _place_of(ring, z, depth),
+        _place_of(ring, z + 1, depth),
+        _place_of(ring, z + 2, depth),
+        _place_of(ring, z + 3, depth),
+        _place_of(ring, z + 4, depth),
     )
 
 
 @inlined
-def _folded(ring: np.ndarray, places: Places, site: int, pitch: int, dz: int, dy: int) -> Lanes:
-    """The sum of the mirror images of the offset (dz, dy, 0)."""
-    low, top, rows = places[REACH - dz] + site, places[REACH + dz] + site, dy * pitch
-    total = load(ring, low - rows)
-    if dy:
-        total = total + load(ring, low + rows)
-    if dz:
-        total = total + load(ring, top - rows)
-    if dz and dy:
-        total = total + load(ring, top + rows)
-    return total
+def _planes(ring: np.ndarray, places: tuple[int, ...], first: int) -> Planes:
+    flat, (a, b, c, d, e, f, g, h) = ring.reshape(ring.size)[first:], places
+    return flat[a:], flat[b:], flat[c:], flat[d:], flat[e:], flat[f:], flat[g:], flat[h:]
+
+
+@inlined
+def _rows(plane: np.ndarray, site: int, pitch: int, dy: int) -> Lanes:
+    total = load_register(plane, site - dy * pitch)
+    return total + load_register(plane, site + dy * pitch) if dy else total
+
+
+@inlined
+def _folded(planes: Planes, site: int, pitch: int, own: int, dz: int, dy: int) -> Lanes:
+    """The sum of the mirror images of the offset (dz, dy, 0), from plane z + `own`."""
+    total = _rows(planes[REACH + own - dz], site, pitch, dy)
+    return total + _rows(planes[REACH + own + dz], site, pitch, dy) if dz else total
 
 
 @inlined
@@ -80,9 +99,7 @@ def _term(
 
 
 @inlined
-def _add_row(
-    sums: tuple[Lanes, ...], fold: Lanes, weights: np.ndarray, size: int, dz: int, dy: int
-) -> tuple[Lanes, ...]:
+def _add_fold(sums: Sums, fold: Lanes, weights: np.ndarray, size: int, dz: int, dy: int) -> Sums:
     return (
         _term(sums[0], fold, weights, size, dz, dy, 0),
         _term(sums[1], fold, weights, size, dz, dy, 1),
@@ -92,74 +109,78 @@ def _add_row(
 
 
 @inlined
-def _add_planes(
-    sums: tuple[Lanes, ...],
-    ring: np.ndarray,
-    places: Places,
-    site: int,
-    pitch: int,
-    weights: np.ndarray,
-    size: int,
-    dz: int,
-) -> tuple[Lanes, ...]:
+def _add_offset(both: tuple[Sums, Sums], job: Any, dz: int, dy: int) -> tuple[Sums, Sums]:
+    planes, site, pitch, weights, size = job
+    return (
+        _add_fold(both[0], _folded(planes, site, pitch, 0, dz, dy), weights, size, dz, dy),
+        _add_fold(both[1], _folded(planes, site, pitch, 1, dz, dy), weights, size, dz, dy),
+    )
+
+
+@inlined
+def _add_rows(both: tuple[Sums, Sums], job: Any, dy: int) -> tuple[Sums, Sums]:
     """Written out, so that every offset is a constant and the sums stay in registers."""
-    sums = _add_row(sums, _folded(ring, places, site, pitch, dz, 0), weights, size, dz, 0)
-    sums = _add_row(sums, _folded(ring, places, site, pitch, dz, 1), weights, size, dz, 1)
-    sums = _add_row(sums, _folded(ring, places, site, pitch, dz, 2), weights, size, dz, 2)
-    return _add_row(sums, _folded(ring, places, site, pitch, dz, 3), weights, size, dz, 3)
+    both = _add_offset(_add_offset(both, job, 0, dy), job, 1, dy)
+    return _add_offset(_add_offset(both, job, 2, dy), job, 3, dy)
 
 
 @inlined
 def _apply(
-    ring: np.ndarray,
-    places: Places,
-    first: int,
-    count: int,
+    planes: Planes,
     pitch: int,
     weights: np.ndarray,
     size: int,
+    needed: np.ndarray,
+    wanted: np.ndarray,
     columns: np.ndarray,
     result: np.ndarray,
 ) -> None:
-    """On at most STRIP sites: along z and y into a row of `columns` for each dx, then along x."""
-    zero = filled(0)
-    # A whole vector more at each end, so that loads stay on cache lines.
-    for i in range(0, count + 2 * LANES, LANES):
-        site = first + i - LANES
-        sums = _add_planes((zero, zero, zero, zero), ring, places, site, pitch, weights, size, 0)
-        sums = _add_planes(sums, ring, places, site, pitch, weights, size, 1)
-        sums = _add_planes(sums, ring, places, site, pitch, weights, size, 2)
-        sums = _add_planes(sums, ring, places, site, pitch, weights, size, 3)
+    """Along z and y into a row of `columns` for each plane and dx, then along x."""
+    for n in range(needed.size * (LANES // REGISTER)):
+        i = needed[np.uint64(n // (LANES // REGISTER))] + n % (LANES // REGISTER) * REGISTER
+        job, zero = (planes, i, pitch, weights, size), load_register(columns, 0) & 0
+        both = _add_rows(((zero, zero, zero, zero), (zero, zero, zero, zero)), job, 0)
+        both = _add_rows(_add_rows(_add_rows(both, job, 1), job, 2), job, 3)
         for dx in range(REACH + 1):
             if dx * dx <= size:
-                store(columns, dx * COLUMN + i, sums[dx])
-    for i in range(0, count, LANES):
-        total = load(columns, i + LANES)
-        for dx in range(1, REACH + 1):
-            centre = dx * COLUMN + i + LANES
-            if dx * dx <= size:
-                total = total + load(columns, centre - dx) + load(columns, centre + dx)
-        store(result, i, total)
+                store(columns, 2 * dx * COLUMN + LANES + i, both[0][dx])
+                store(columns, (2 * dx + 1) * COLUMN + LANES + i, both[1][dx])
+    for n in range(wanted.size):
+        i = wanted[n]
+        for plane in range(2):
+            centre = plane * COLUMN + LANES + i
+            total = load(columns, centre)
+            for dx in range(1, REACH + 1):
+                if dx * dx <= size:
+                    at = centre + 2 * dx * COLUMN
+                    total = total + load(columns, at - dx) + load(columns, at + dx)
+            store(result, plane * STRIP + i, total)
 
 
 @bare_kernel
 def apply_stencil(
     ring: np.ndarray,
-    places: Places,
+    places: tuple[int, ...],
     first: int,
-    count: int,
     pitch: int,
     weights: np.ndarray,
     reach: int,
+    needed: np.ndarray,
+    wanted: np.ndarray,
     columns: np.ndarray,
     result: np.ndarray,
 ) -> None:
+    """Into `result` (plane, STRIP), at the vectors that start `wanted` sites after `first`.
+
+    It is right in the lanes whose neighbours along x lie in the `needed` vectors.
+    """
+    planes = _planes(ring, places, first)
     if reach == 1:
-        _apply(ring, places, first, count, pitch, weights, NEAR, columns, result)
+        _apply(planes, pitch, weights, NEAR, needed, wanted, columns, result)
     elif reach == 2:
-        _apply(ring, places, first, count, pitch, weights, MIDDLE, columns, result)
+        _apply(planes, pitch, weights, MIDDLE, needed, wanted, columns, result)
     else:
-        _apply(ring, places, first, count, pitch, weights, FAR, columns, result)
+        _apply(planes, pitch, weights, FAR, needed, wanted, columns, result)
 
 
 @bare_kernel
@@ -167,7 +188,7 @@ def add_orbits(
     ring: np.ndarray,
     depth: int,
     field: int,
-    planes: np.ndarray,
+    depths: np.ndarray,
     sites: np.ndarray,
     pitch: int,
     orbits: np.ndarray,
@@ -180,11 +201,11 @@ def add_orbits(
     `orbits` gives the column for each offset, or -1. `row` is room for one vector.
     """
     for i in range(sites.size):
-        places = places_around(ring, planes[i], depth, field)
+        planes = _planes(ring, places_around(ring, depths[i], depth), field * ring.shape[2])
         for dz in range(len(orbits)):
             for dy in range(len(orbits)):
                 if orbits[dz, dy, 0] >= 0:
-                    fold = _folded(ring, places, sites[i] - REACH, pitch, dz, dy)
+                    fold = _folded(planes, sites[i] - REACH, pitch, 0, dz, dy)
                     store(row, (dz * 4 + dy) * LANES, fold)
         for dz in range(len(orbits)):
             for dy in range(len(orbits)):

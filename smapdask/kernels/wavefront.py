@@ -7,7 +7,7 @@ rings, each split into its even and odd sites, so that a half-sweep touches only
 import numpy as np
 
 from smapdask.geometry import Triple
-from smapdask.kernels.costs import load_costs
+from smapdask.kernels.costs import load_gaps
 from smapdask.kernels.jit import helper, inlined
 from smapdask.kernels.lanes import LANES
 from smapdask.kernels.lattice import Neighbours, interleave, split
@@ -35,10 +35,10 @@ def load_plane(
     table: np.ndarray, codes: np.ndarray, shape: Triple, pitch: int, z: int, costs: np.ndarray
 ) -> None:
     _, height, width = shape
-    for k in range(len(table)):
-        for y in range(height):
+    for y in range(height):
+        for k in range(len(table)):
             row = costs[k, y * pitch + 1 : y * pitch + 1 + width]
-            load_costs(table[k], codes, (z * height + y) * width, row)
+            load_gaps(table, k, codes, (z * height + y) * width, row)
 
 
 @helper

@@ -33,6 +33,16 @@ class Read(NamedTuple):
     halo: int = 0
     factors: Triple = UNSCALED
 
+    def waste(self, edges: Iterable[int]) -> float:
+        """How many times over it is decoded, if boxes with these `edges` each read their halo."""
+        waste, volume = 1.0, self.volume
+        for size, edge, unit in zip(
+            volume.shape, shrunk(triple(edges), self.factors), volume.read_unit, strict=True
+        ):
+            cuts = -(-size // edge) - 1
+            waste *= 1 + cuts * 2 * -(-self.halo // unit) * unit / size
+        return waste
+
     def box_for(self, core: Box) -> Box:
         return core.shrunk(self.factors).grown(self.halo, self.volume.shape)
 
@@ -91,6 +101,22 @@ class BlockJob:
         ends = np.minimum(np.multiply(groups, self.group), self.grid.counts)
         return Box(triple(ends[0]), triple(ends[1]))
 
+    def wanted_blocks(self, groups: np.ndarray, box: Box) -> list[Triple]:
+        """Those of a `box` of blocks whose `groups` are true, x fastest."""
+        blocks = np.argwhere(np.ones(box.shape, bool)) + box.start
+        return list(map(triple, blocks[groups[*(blocks // self.group).T]]))
+
+    @property
+    def block_bytes(self) -> float:
+        """Of the input that waits for a block."""
+        reads = self.split()[1]
+        sizes = (read.volume.voxel_bytes / math.prod(read.factors) for read in reads)
+        return self.grid.most_voxels(0) * sum(sizes)
+
+    @property
+    def is_in_rows(self) -> bool:
+        return any(read.volume.is_in_rows for read in self.reads)
+
     @property
     def reads_dask(self) -> bool:
         return any(read.volume.is_dask for read in self.reads)
@@ -98,11 +124,11 @@ class BlockJob:
     def split(self) -> tuple["BlockJob", list[Read]]:
         """The reads that a graph is to supply, and this job without their data.
 
-        An array in memory has its halos at hand. The first read stays, to give the graph a shape.
+        Those at hand need no graph for their halos. The first read stays, to give it a shape.
         """
         own, supplied = list(self.reads), []
         for index, read in enumerate(self.reads):
-            if not (index and isinstance(read.volume.array, np.ndarray)):
+            if not (index and read.volume.is_at_hand):
                 own[index] = read._replace(volume=Volume(_Supplied(read.volume.shape), "zyx"))
                 supplied.append(read)
         return replace(self, reads=own), supplied

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -64,12 +65,32 @@ class Grid:
         )
 
 
-def windows(box: Box, most: int, in_rows: bool = False) -> Iterator[Box]:
-    """Its parts, of nearly one size and as near cubes as they can be, or else as long along x."""
+def axes_by_length(edges: Triple) -> list[int]:
+    """Shortest first. Of equal ones, x comes before y and z."""
+    return sorted((2, 1, 0), key=edges.__getitem__)
+
+
+def in_layers(places: Iterable[Triple], box: Box) -> list[Triple]:
+    """Along the longest edge of their `box`, so that few wait for a neighbour at any time."""
+    return sorted(places, key=operator.itemgetter(*axes_by_length(box.shape)[::-1]))
+
+
+def windows(box: Box, most: int, in_rows: bool = False, widest: int = 0) -> Iterator[Box]:
+    """Its parts, of nearly one size and as near cubes as they can be, or else as long along x.
+
+    If `widest` is given, a layer across a part's longest edge and one more row hold no more.
+    """
     parts = [1, 1, 1]
-    while math.prod(edges := shrunk(box.shape, triple(parts))) > most:
-        among = edges[:2] if in_rows and max(edges[:2]) > 1 else edges
-        parts[edges.index(max(among))] += 1
+    while True:
+        edges = shrunk(box.shape, triple(parts))
+        row, column, _ = by_length = axes_by_length(edges)
+        if widest and edges[column] > 1 and edges[row] * (edges[column] + 1) > widest:
+            parts[column] += 1
+        elif math.prod(edges) > most:
+            is_row_kept = in_rows and max(edges[:2]) > 1
+            parts[[axis for axis in by_length if axis < 2 or not is_row_kept][-1]] += 1
+        else:
+            break
     spans = (
         itertools.pairwise([start + count * part // n for part in range(n + 1)])
         for start, count, n in zip(box.start, box.shape, parts, strict=True)

@@ -1,23 +1,26 @@
 """Runs block functions over a volume: on threads, or on a `distributed` cluster."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from smapdask.geometry import Box, Triple, triple
+from smapdask.geometry import Box, Triple
 from smapdask.io.checksums import mismatches
-from smapdask.runtime.blocks import BlockFunction, BlockJob, Done, Gatherer, Read, Write
+from smapdask.runtime.blocks import BlockFunction, BlockJob, Done, Gatherer, Patch, Read, Write
 from smapdask.runtime.checkpoint import Checkpoint
-from smapdask.runtime.grid import Grid, windows
+from smapdask.runtime.grid import Grid
+from smapdask.runtime.held import Held, read_patch, with_patches
 from smapdask.runtime.machine import worker_threads
+from smapdask.runtime.on_cluster import ClusterPass
 from smapdask.runtime.progress import Progress
 from smapdask.runtime.scratch import Scratch
-from smapdask.runtime.window import Window, compute_alone
+from smapdask.runtime.window import windows_of
+from smapdask.volume import Volume
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -26,8 +29,6 @@ BLOCK_VOXELS = 256**3
 SMALLEST_BLOCK_VOXELS = 64**3  # below this a task costs more than it computes
 SHORTEST_EDGE = 16
 WINDOW_OVERHEAD = 1.5  # rims, and the slices that neighbours wait for
-MOST_WINDOW_BLOCKS = 512
-MOST_TASK_BLOCKS = 64  # on a cluster: what a lost worker or a stopped run has to do again
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Runner:
         window_bytes: And the most input that may wait for it.
         fewest_blocks: Small volumes are cut until they have this many; by default one a worker.
         holds_scan: Whether there is room to read the whole scan into memory.
+        held: What `look` has decoded and kept.
     """
 
     workers: int = 1
@@ -53,11 +55,13 @@ class Runner:
     window_bytes: int = 1 << 30
     fewest_blocks: int = 0
     holds_scan: bool = False
+    held: Held = field(default_factory=Held)
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
     def on_threads(self) -> "Runner":
         """For data that only this process can reach."""
-        return replace(self, crew=None, workers=min(self.workers, worker_threads(None, None)))
+        workers = min(self.workers, worker_threads(None, None))
+        return replace(self, crew=None, workers=workers, held=Held() if self.crew else self.held)
 
     def grid(
         self, shape: Triple, thinnest: int = 1, voxel_bytes: float = 4, voxels: int = BLOCK_VOXELS
@@ -96,6 +100,8 @@ class Runner:
         time in this process, x fastest, for a source that can only be read from start to end.
         """
         job, checkpoint = BlockJob(function, grid, reads, writes), self.checkpoint
+        if not self.crew:
+            job = with_patches(job, (list(self.held.of(read.volume).values()) for read in reads))
         progress = self.progress if description else Progress()
         with checkpoint.tally(grid) as tally:
             damaged, missing = np.zeros(job.group_counts, bool), np.ones(job.group_counts, bool)
@@ -114,13 +120,17 @@ class Runner:
                         advance()
 
                 gather = Gatherer(job, deliver)
+                room = max(int(self.window_bytes / (WINDOW_OVERHEAD * job.block_bytes)), 1)
                 for wanted in filter(np.any, (damaged, missing)):
                     if in_order or (len(grid) == 1 and not self.crew):
-                        for index in _blocks(job, wanted, Box.whole(grid.counts)):
+                        for index in job.wanted_blocks(wanted, Box.whole(grid.counts)):
                             gather(index, job.run(index))
+                    elif self.crew:
+                        ClusterPass(self.crew, job, self.held, self.workers, room).run(
+                            wanted, gather
+                        )
                     else:
-                        compute = self._on_cluster if self.crew else self._on_threads
-                        compute(self._tasks(job, wanted), gather)
+                        self._on_threads(job, wanted, room * self.workers, gather)
         return tally.done.total
 
     def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
@@ -131,72 +141,46 @@ class Runner:
         with ThreadPoolExecutor(self.workers) as pool:
             return list(pool.map(function, items))
 
-    def _tasks(self, job: BlockJob, wanted: np.ndarray) -> Iterator[list[Window]]:
-        """The `wanted` groups, each within one list of windows.
+    def look(
+        self,
+        function: Callable[..., Value],
+        volumes: Sequence[Volume],
+        items: Sequence[tuple[Box, Any]],
+    ) -> list[Value]:
+        """For each box and item, `function` of the item and a patch of that box of each volume."""
+        for volume in volumes:
+            self.hold(volume, [box for box, _ in items])
+        jobs = [
+            (box, item, [self.held.meeting(volume, box) for volume in volumes])
+            for box, item in items
+        ]
+        return self.map(partial(_looked, function, volumes), jobs)
 
-        One graph over a whole volume holds memory in proportion to it; a window does not.
-        """
-        grid = job.grid
-        block_bytes = grid.most_voxels(0) * sum(
-            read.volume.voxel_bytes / math.prod(read.factors) for read in job.reads
-        )
-        blocks = max(int(self.window_bytes / (WINDOW_OVERHEAD * block_bytes)), 1)
-        if self.crew and not job.reads_dask:
-            # Small windows share out the work evenly, but decode more of their neighbours.
-            has_rim = any(read.halo for read in job.reads)
-            even = math.ceil(len(grid) / self.workers / (1 if has_rim else 4))
-            blocks = min(blocks, even, MOST_TASK_BLOCKS)
+    def hold(self, volume: Volume, boxes: Sequence[Box]) -> None:
+        """Read what they need and keep it, as far as there is room."""
+        places, read = self.held.claim(volume, boxes), partial(read_patch, volume)
+        if places and self.crew:
+            patches = self.crew.client.map(read, places, pure=False, resources=self.crew.resources)
         else:
-            blocks = min(blocks * self.workers, max(MOST_WINDOW_BLOCKS, 4 * self.workers))
-        in_rows = any(read.volume.is_in_rows for read in job.reads)
-        most_groups = max(blocks // math.prod(job.group), 1)
-        for groups in windows(Box.whole(job.group_counts), most_groups, in_rows):
-            boxes = windows(job.blocks_of(groups), blocks, in_rows)
-            if task := [Window(job, box, at) for box in boxes if (at := _blocks(job, wanted, box))]:
-                yield task
+            patches = self.map(read, places) if places else []
+        self.held.of(volume).update(zip(places, patches, strict=True))
 
-    def _on_threads(self, tasks: Iterator[list[Window]], gather: Gatherer) -> None:
+    def _on_threads(self, job: BlockJob, wanted: np.ndarray, room: int, gather: Gatherer) -> None:
         from dask.threaded import get
 
+        ahead = 2 * self.workers
         # Leaving the pool waits for running tasks, so none writes after an error or Ctrl-C.
         with ThreadPoolExecutor(self.workers) as pool:
-            for window in itertools.chain.from_iterable(tasks):
-                get(*window.graph(gather), pool=pool)
-
-    def _on_cluster(self, tasks: Iterator[list[Window]], gather: Gatherer) -> None:
-        """A worker runs whole windows: their 25 tasks a block would swamp the scheduler."""
-        from distributed import as_completed
-        from distributed.protocol.pickle import dumps
-
-        client, where = self.crew.client, {"resources": self.crew.resources}
-        running, finished = set[Any](), as_completed(loop=client.loop)
-        # Dask would pickle it three times for each task, which was half of the command's work.
-        job = None if gather.job.reads_dask else dumps(gather.job)
-
-        def submit(task: list[Window]) -> list[Any]:
-            if job:
-                parts = [(window.blocks, window.wanted) for window in task]
-                return [client.submit(compute_alone, job, parts, pure=False, **where)]
-            # A Dask array's own graph may hold data on the cluster.
-            lists = (client.get(*window.graph(None), sync=False, **where) for window in task)
-            return list(itertools.chain.from_iterable(lists))
-
-        try:
-            while True:
-                room = 2 * self.crew.threads()  # asked anew each time, as workers join and leave
-                while len(running) < room and (task := next(tasks, None)):
-                    running.update(new := submit(task))
-                    finished.update(new)
-                if not running:
-                    return
-                running.difference_update(batch := finished.next_batch())
-                for result in client.gather(batch):
-                    gather.deliver(result) if job else gather(*result)
-        finally:
-            client.cancel(list(running))
+            for window in windows_of(job, wanted, Box.whole(job.group_counts), room, ahead):
+                get(*window.graph(gather, ahead), pool=pool)
 
 
-def _blocks(job: BlockJob, wanted: np.ndarray, box: Box) -> list[Triple]:
-    """Those of a `box` of blocks whose groups are `wanted`, x fastest."""
-    blocks = np.argwhere(np.ones(box.shape, bool)) + box.start
-    return list(map(triple, blocks[wanted[*(blocks // job.group).T]]))
+def _looked(
+    function: Callable[..., Value],
+    volumes: Sequence[Volume],
+    job: tuple[Box, Any, list[list[Patch]]],
+) -> Value:
+    box, item, held = job
+    return function(
+        item, *(read_patch(each, box, own) for each, own in zip(volumes, held, strict=True))
+    )

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from smapdask.geometry import Box
+from smapdask.runtime.blocks import Patch
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.blanks import Blanks
 from smapdask.scanner.data_bar import TALLEST, bar_rows
@@ -36,7 +37,7 @@ MOST_THIN = 0.2  # of all slices; more are a laminate
 def find_blanks(runner: Runner, scan: Scan, sample: "Sample") -> tuple[Blanks, np.ndarray]:
     """With the local means (z, place) that it looked at, if any."""
     image = scan.image
-    top, bottom = (0, 0) if image.data_bar else _bars(scan)
+    top, bottom = (0, 0) if image.data_bar else _bars(runner, scan)
     rows = range(top, image.shape[1] - bottom - image.data_bar)
     if not (columns := _columns(sample, rows, image.shape[0])):
         return Blanks((), top, bottom), np.empty((0, 0))
@@ -118,13 +119,18 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(values), values, 0).astype(float)
 
 
-def _bars(scan: Scan) -> tuple[int, int]:
+def _bars(runner: Runner, scan: Scan) -> tuple[int, int]:
     """A bar is in every slice, so it is sought in two, in case one of them is blank."""
     depth, height, width = scan.image.shape
-    rows, found = min(int(TALLEST * height) + 2, height, MOST_STRIP_ROWS), []
-    for start, order in ((0, 1), (height - rows, -1)):
-        boxes = (
-            Box.at((z, start, 0), (1, rows, min(width, WIDEST_STRIP))) for z in {0, depth // 2}
-        )
-        found.append(max(bar_rows(scan.image.read(box)[0, 0, ::order]) for box in boxes))
-    return found[0], found[1]
+    rows = min(int(TALLEST * height) + 2, height, MOST_STRIP_ROWS)
+    strips = [
+        (Box.at((z, start, 0), (1, rows, min(width, WIDEST_STRIP))), order)
+        for z in {0, depth // 2}
+        for start, order in ((0, 1), (height - rows, -1))
+    ]
+    found = runner.look(_bar_rows, [scan.image], strips)
+    return max(found[::2]), max(found[1::2])
+
+
+def _bar_rows(order: int, strip: Patch) -> int:
+    return bar_rows(strip.values[0, 0, ::order])

@@ -33,6 +33,7 @@ class Cylinder:
     data_bar: int = 0
 
     dtype = np.dtype(bool)
+    is_at_hand = True
 
     def __getitem__(self, index: tuple[slice, ...]) -> np.ndarray:
         z, y, x = (np.arange(size)[span] for size, span in zip(self.shape, index, strict=True))

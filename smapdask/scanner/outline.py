@@ -6,9 +6,8 @@ import numpy as np
 import scipy
 
 from smapdask.geometry import Triple
+from smapdask.kernels.signs import mark_positive
 from smapdask.scanner.survey import Cells
-
-PLANES_AT_ONCE = 16  # bounds the memory that a read holds
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +27,7 @@ class Outline:
     margin: float
 
     dtype = np.dtype(bool)
+    is_at_hand = True
 
     @classmethod
     def of(cls, shape: Triple, cells: Cells, depths: np.ndarray, margin: float) -> "Outline":
@@ -57,12 +57,8 @@ class Outline:
         if roots.min() > 0 or roots.max() <= 0:
             inside[:] = roots.min() > 0
             return inside
-        depths, z, y, x = self._decoded(roots), z - z.min(), y - y.min(), x - x.min()
-        for start in range(0, len(z), PLANES_AT_ONCE):
-            some = slice(start, start + PLANES_AT_ONCE)
-            planes = _mixed(depths[z[some]], depths[z[some] + 1], dz[some, None, None])
-            rows = _mixed(planes[:, y], planes[:, y + 1], dy[:, None])
-            _fill_rows(inside[some].reshape(-1, len(x)), rows.reshape(-1, rows.shape[-1]), x, dx)
+        cells = z - z.min(), y - y.min(), x - x.min()
+        mark_positive(self._decoded(roots), cells, (dz, dy, dx), inside)
         return inside
 
     def _decoded(self, roots: np.ndarray) -> np.ndarray:
@@ -74,17 +70,3 @@ class Outline:
         places = (voxels - self.cells.first_centre[axis]) / self.cells.strides[axis]
         before = np.floor(places).clip(-1, self.roots.shape[axis] - 1)
         return before.astype(int), (places - before).clip(0, 1).astype(np.float32)
-
-
-def _mixed(first: np.ndarray, second: np.ndarray, way: np.ndarray) -> np.ndarray:
-    return first * (1 - way) + second * way
-
-
-def _fill_rows(inside: np.ndarray, depths: np.ndarray, cells: np.ndarray, way: np.ndarray) -> None:
-    """Only the few stretches in which the depth changes its sign are worked out voxel by voxel."""
-    positive = depths > 0
-    inside[:] = positive.take(cells, axis=1)
-    crossed = positive[:, 1:] != positive[:, :-1]
-    for cell in np.flatnonzero(crossed.any(axis=0)):
-        rows, columns = np.flatnonzero(crossed[:, cell])[:, None], np.flatnonzero(cells == cell)
-        inside[rows, columns] = _mixed(depths[rows, cell], depths[rows, cell + 1], way[columns]) > 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smapdask.geometry import Box, Triple, triple
-from smapdask.kernels.grey import encode
+from smapdask.kernels.grey import ALL_VALID, encode
 from smapdask.model import GreyScale
 from smapdask.runtime.blocks import Patch, Read
 from smapdask.scanner.blanks import Blanks
@@ -111,10 +111,9 @@ class Encoder:
         self, box: Box, origin: Triple, values: np.ndarray, valid: np.ndarray | None
     ) -> np.ndarray:
         crop, codes = box.slices(origin), np.empty((len(values), *box.shape), np.uint16)
+        flags = ALL_VALID if valid is None else valid[crop]
         for scale, channel, target in zip(self.scales, values, codes, strict=True):
-            encode(channel[crop], scale.low, scale.step, scale.levels, target)
-        if valid is not None:
-            codes *= valid[crop]
+            encode(channel[crop], scale.low, scale.step, scale.levels, target, flags)
         if self.corrections.uneven:
             self.corrections.uneven.flatten(codes, self.scales, box, self.whole)
         return codes

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from smapdask.geometry import UNSCALED, Box, Level, Triple, shrunk, triple
+from smapdask.runtime.blocks import Patch
 from smapdask.runtime.runner import Runner
 from smapdask.scanner.padding import Padding
 from smapdask.scanner.scan import Scan
@@ -59,6 +60,16 @@ class Cells:
         starts = self.box.start[axis] + np.array(cells) * self.strides[axis]
         return np.minimum(starts[:, None] + np.arange(self.window[axis]), self.box.stop[axis] - 1)
 
+    def places(self, piece: Box) -> list[np.ndarray]:
+        """The `voxels` of a box of cells, along each axis."""
+        return [
+            self.voxels(axis, range(*ends)) for axis, ends in enumerate(zip(*piece, strict=True))
+        ]
+
+    def around(self, piece: Box) -> Box:
+        places = self.places(piece)
+        return Box(triple(at.min() for at in places), triple(at.max() + 1 for at in places))
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -85,8 +96,9 @@ def survey(runner: Runner, scan: Scan, cells: Cells, zero: np.ndarray) -> Survey
     image = scan.image
     pieces = _pieces(cells, image)
     seen = np.empty((image.channels + 2, *cells.shape), np.float32)
-    look = partial(_look, image, scan.corrections.padding, zero, cells)
-    for piece, values in zip(pieces, runner.map(look, pieces), strict=True):
+    look = partial(_look, scan.corrections.padding, zero, cells)
+    found = runner.look(look, [image], [(cells.around(piece), piece) for piece in pieces])
+    for piece, values in zip(pieces, found, strict=True):
         seen[:, *piece.slices()] = values
     is_blank = np.isin(cells.voxels(0, range(cells.shape[0])), scan.corrections.blanks.slices).any(
         1
@@ -139,15 +151,11 @@ def _pieces(cells: Cells, image: Volume) -> list[Box]:
 
 
 def _look(
-    image: Volume, padding: Padding | None, zero: np.ndarray, cells: Cells, piece: Box
+    padding: Padding | None, zero: np.ndarray, cells: Cells, piece: Box, patch: Patch
 ) -> np.ndarray:
     """For each cell of the `piece`: its greys, its roughness, and the share of it that has data."""
-    places = [
-        cells.voxels(axis, range(*ends)) for axis, ends in enumerate(zip(*piece, strict=True))
-    ]
-    box = Box(triple(at.min() for at in places), triple(at.max() + 1 for at in places))
-    z, y, x = (at - start for at, start in zip(places, box.start, strict=True))
-    read = image.read(box)
+    z, y, x = (at - start for at, start in zip(cells.places(piece), patch.origin, strict=True))
+    read = patch.values
     seen = np.zeros((len(read) + 2, *piece.shape), np.float32)
     sums, differences, counts, pairs = seen[:-2], seen[-2], seen[-1], np.zeros(piece.shape, "f")
     # One voxel of every window at a time, so that the sums do not depend on the piece.

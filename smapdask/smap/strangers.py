@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from smapdask.geometry import Box, Triple, triple
+from smapdask.kernels.grey import rows_holding
 from smapdask.model import Model
 from smapdask.runtime.tiles import tile_box, tile_shape
 
@@ -45,17 +46,17 @@ def find_strangers(
     for c, counts in enumerate(histograms):
         is_far = _far_codes(model, c, counts.shape[1])
         box, is_seen = core.grown(1, shape), counts[1:].any(axis=0)
-        own, inner = codes[c][box.slices(origin)], codes[c][core.slices(origin)]
-        # Comparing with the ends of a run of far codes is much quicker than looking each voxel up.
-        for first, stop in np.flatnonzero(np.diff(is_far, append=False)).reshape(-1, 2) + 1:
-            if is_seen[first:stop].any():
-                flat = np.flatnonzero(inner - np.uint16(first) < np.uint16(stop - first))
-                sites = np.transpose(np.unravel_index(flat, core.shape))
-                sites += np.subtract(core.start, box.start)
-                for step in np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)]):
-                    beside = (sites + step).clip(0, np.subtract(box.shape, 1))
-                    sites = sites[is_far[own[*beside.T]]]
-                found.append((sites + box.start) // tile_shape(shape))
+        own, spans = codes[c][box.slices(origin)], np.flatnonzero(np.diff(is_far, append=False))
+        if not (seen := [span for span in spans.reshape(-1, 2) + 1 if is_seen[slice(*span)].any()]):
+            continue
+        # Comparing with the ends of a span of far codes is much quicker than looking each voxel up.
+        z, y = np.nonzero(rows_holding(codes[c], core.bounds(origin), np.array(seen)))
+        rows, x = np.nonzero(is_far[codes[c][core.slices(origin)][z, y]])
+        sites = np.column_stack([z[rows], y[rows], x]) + np.subtract(core.start, box.start)
+        for step in np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)]):
+            beside = (sites + step).clip(0, np.subtract(box.shape, 1))
+            sites = sites[is_far[own[*beside.T]]]
+        found.append((sites + box.start) // tile_shape(shape))
     return _drawn(np.concatenate(found))
 
 

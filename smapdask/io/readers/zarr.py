@@ -1,18 +1,23 @@
 """Zarr 2 and 3 arrays, and OME-Zarr 0.4 and 0.5 images: by default their finest level."""
 
 import itertools
+import math
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numcodecs
 import numpy as np
 import zarr
+from zarr.storage import LocalStore
 
 from smapdask.config.read_options import ReadOptions
 from smapdask.errors import InputError, reading
 from smapdask.io.arrays import axes_of
+from smapdask.io.chunk_files import parts_of
 from smapdask.io.formats import ZARR_MARKS
-from smapdask.io.lazy import LazyArray
+from smapdask.io.lazy import LazyArray, sizes_of
 from smapdask.io.places import is_remote
 from smapdask.io.readers.files import choose_from
 from smapdask.io.readers.zarr_remote import PlainServer
@@ -20,6 +25,8 @@ from smapdask.io.units import Ruler, measured
 from smapdask.volume import Volume
 
 MOST_UNLISTED = 64  # numbered images that are asked for by name
+LARGE_CHUNK_BYTES = 1 << 20  # smaller ones gain more from being fetched ten at a time
+PLAIN_CODECS = ("blosc", "gzip", "zstd")  # they need no settings to decode
 
 
 class StoredArray(LazyArray):
@@ -29,10 +36,43 @@ class StoredArray(LazyArray):
         self.array, self.path = array, path
         self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
         self.read_once = _is_on_the_web(path)
+        is_large = math.prod(self.chunks) * self.dtype.itemsize >= LARGE_CHUNK_BYTES
+        self.codec: Any = _only_codec(array) if is_large and not is_remote(path) else None
 
     def read(self, box: tuple[slice, ...]) -> np.ndarray:
         with reading(self.path):
-            return self.array[box]
+            if not self.codec:
+                return self.array[box]
+            parts = list(parts_of(box, self.chunks))
+            if len(parts) == 1 and math.prod(sizes_of(box)) == math.prod(self.chunks):
+                return self._chunk(parts[0].cell)
+            values = np.empty(sizes_of(box), self.dtype)
+            for part in parts:
+                values[part.in_box] = self._chunk(part.cell)[part.in_cell]
+            return values
+
+    def _chunk(self, cell: tuple[int, ...]) -> np.ndarray:
+        """Zarr itself would copy it once more, on one thread for the whole process."""
+        key = self.array.store_path / self.array.metadata.encode_chunk_key(cell)
+        try:
+            stored = (self.array.store.root / key.path).read_bytes()
+        except FileNotFoundError:
+            return np.full(self.chunks, self.array.fill_value or 0, self.dtype)
+        return np.frombuffer(self.codec.decode(stored), self.dtype).reshape(self.chunks)
+
+
+def _only_codec(array: Any) -> Any:
+    """The one of numcodecs that gives a chunk's plain bytes from its file, if one does."""
+    if array.shards or array.filters or len(array.compressors) != 1:
+        return None
+    if not isinstance(array.store, LocalStore):
+        return None
+    if array.metadata.zarr_format == 2:
+        return array.compressors[0] if array.metadata.order == "C" else None
+    name, form = array.compressors[0].to_dict()["name"], array.serializer.to_dict()
+    order = form.get("configuration", {}).get("endian", sys.byteorder)
+    is_plain = (form["name"], order) == ("bytes", sys.byteorder) and array.dtype.isnative
+    return numcodecs.get_codec({"id": name}) if is_plain and name in PLAIN_CODECS else None
 
 
 def open_path(path: Path, options: ReadOptions) -> Volume:
