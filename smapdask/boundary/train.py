@@ -152,7 +152,7 @@ class Trainer:
         """One from each of `count` stretches, if it has data."""
         size = self.truth[:-1].size
         if count >= size / 2:
-            return np.flatnonzero(self.truth)
+            return np.flatnonzero(self.truth != 0)
         places = np.arange(int(count)) + random.random(int(count))
         sites = (places * (size / int(count))).astype(np.int64)
         return sites[self.truth.take(sites) != 0]

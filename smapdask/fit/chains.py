@@ -125,7 +125,7 @@ def _deal_blocks(phases: np.ndarray, random: np.random.Generator) -> list[list[B
     """Each chain in turn takes a block for each phase in turn, so that rare ones are seen too."""
     shape = triple(phases.shape)
     block = compact_shape(shape, min(BLOCK_VOXELS, max(math.prod(shape) // (4 * CHAINS), 1)))
-    sites = np.flatnonzero(phases)
+    sites = np.flatnonzero(phases != 0)
     sites = sites[:: len(sites) // 200_000 | 1]
     places = np.ravel_multi_index(
         np.unravel_index(sites, shape) // np.c_[list(block)], shrunk(shape, block)

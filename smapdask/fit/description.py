@@ -8,6 +8,7 @@ little. The labels are coded from their neighbours.
 import numpy as np
 
 from smapdask.fit.regions import INNER, Regions
+from smapdask.kernels.grey import looked_up
 
 # The voxels that come before a site, nearest first. Labels are coded from the first LABEL_CONTEXT.
 EARLIER = np.array([
@@ -29,7 +30,7 @@ def stratified(greys: np.ndarray, wanted: int) -> tuple[np.ndarray, np.ndarray]:
     roots = np.sqrt(np.bincount(bands))
     chances = np.minimum(wanted / roots.sum() / np.maximum(roots, 1), 1).astype(np.float32)
     luck = np.random.default_rng(0).random(len(greys), np.float32)
-    chosen = np.flatnonzero(luck < chances.take(bands))
+    chosen = np.flatnonzero(luck < looked_up(chances, bands))
     weights = 1 / chances[bands[chosen]].astype(float)
     return chosen, weights / weights.sum()
 
@@ -63,7 +64,7 @@ class Description:
         for image, centre in zip(self.images, centres.T, strict=False):
             columns = [image, np.ones_like(image), *shares]
             if classes > 1:
-                cartoon = np.append(0, centre).astype(np.float32).take(labels)
+                cartoon = looked_up(np.append(0, centre).astype(np.float32), labels)
                 columns.append(cartoon.take(self.sites))
                 for sigma in BLURS:
                     cartoon = greys.smoothed(cartoon, sigma)

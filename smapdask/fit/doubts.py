@@ -9,7 +9,8 @@ from smapdask.fit.cuts import Histogram
 from smapdask.fit.distinctness import Border
 from smapdask.fit.judge import COMMON_WEIGHT, LEAST_WEIGHT, NO_VALLEY, USUAL, Candidate
 from smapdask.fit.search import LENIENT, STRICT
-from smapdask.kernels.lattice import Lattice
+from smapdask.kernels.grey import looked_up
+from smapdask.kernels.plateaus import insides
 from smapdask.scanner.imaging import class_sizes
 
 CLOSE_SCORE = 0.05  # of the winner's
@@ -138,10 +139,8 @@ def _threshold_does_better(choice: Choice, labels: np.ndarray) -> str | None:
     is_common = np.append(False, sizes > COMMON_SHARE * sizes.sum())
     if len(greys.values) > 1 or choice.best.by_spread or is_common.sum() < 2:
         return None
-    inside = is_common.take(labels)
-    for neighbour in Lattice.of(labels).neighbours():
-        inside &= (neighbour == labels) | (neighbour == 0)
-    if not (sites := np.flatnonzero(inside)).size:
+    inside = insides(labels, (True,) * 3)
+    if not (sites := np.flatnonzero(looked_up(is_common.view(np.uint8), inside) != 0)).size:
         return None
     sites = sites[:: len(sites) // 100_000 | 1]
     values = greys.smoothed(greys.values[0], 2.0**choice.search.halvings).take(sites)

@@ -9,6 +9,7 @@ from smapdask.fit import chains
 from smapdask.fit.choice import Choice
 from smapdask.fit.cuts import Histogram
 from smapdask.fit.sample import EncodedSample
+from smapdask.kernels.grey import looked_up
 from smapdask.model import Mixture, Model, Theta, by_rising_mean, decoded
 from smapdask.scanner.imaging import class_sizes
 from smapdask.smap.mixtures import MOST_SAMPLES, fit_mixture
@@ -69,13 +70,15 @@ def from_thresholds(sample: EncodedSample, classes: int, thetas: tuple[Theta, ..
 
 def from_labels(sample: EncodedSample, labels: np.ndarray, thetas: tuple[Theta, ...]) -> Start:
     floors, found = np.array([scale.least_spread for scale in sample.scales]), {}
-    for label in np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1:
-        codes = sample.codes[:, labels == label]
-        values = decoded(sample.scales, codes[:, :: codes.shape[1] // MOST_VOXELS | 1])
-        found[_gaussian(values, floors)] = label
+    for label in range(1, labels.max() + 1):
+        if len(sites := np.flatnonzero(labels == label)):
+            codes = sample.codes.reshape(len(floors), -1)[
+                :, sites[:: len(sites) // MOST_VOXELS | 1]
+            ]
+            found[_gaussian(decoded(sample.scales, codes), floors)] = label
     mixtures, ranks = by_rising_mean(list(found)), np.zeros(labels.max() + 1, np.uint8)
     ranks[[found[each] for each in mixtures]] = np.arange(len(found)) + 1
-    return Start(Model(sample.scales, mixtures, thetas, SWEEPS), labels=ranks.take(labels))
+    return Start(Model(sample.scales, mixtures, thetas, SWEEPS), labels=looked_up(ranks, labels))
 
 
 def distinct_values(sample: EncodedSample, most: int) -> np.ndarray:

@@ -212,5 +212,5 @@ def _as_scanned(
 
 
 def _some_sites(sample: EncodedSample, labels: np.ndarray) -> np.ndarray:
-    sites = np.flatnonzero(labels)
+    sites = np.flatnonzero(labels != 0)
     return sites[:: thinning_period(sample.level.shape, len(sites) // MOST_SITES)]

@@ -157,7 +157,7 @@ def _fit(
         warnings, leeway = doubts(choice, labels, classes)
         notes.warnings, notes.leeway = notes.warnings + warnings, np.hypot(leeway, wander)
     if preparation.mask and not exact:
-        sites = np.flatnonzero(labels)
+        sites = np.flatnonzero(labels != 0)
         sites = sites[:: len(sites) // DEPTH_SITES | 1]
         depths = preparation.mask.array.depth(sample.volume_sites(sites))
         notes.warnings += along_the_outline(depths, labels.take(sites))

@@ -37,10 +37,13 @@ class Move(NamedTuple):
 
 def roughness(sample: EncodedSample) -> np.ndarray:
     """The usual difference between neighbours in each channel. The largest are edges."""
-    axis = 3 - int(np.argmax(np.array(sample.boxes[0].shape[::-1]) > 1))  # x, if it has any
-    codes = np.moveaxis(sample.codes, axis, -1)
-    is_pair = (codes[0, ..., 1:] != 0) & (codes[0, ..., :-1] != 0)
-    steps = np.abs(np.diff(codes.astype(np.int32))[:, is_pair][:, :: is_pair.sum() // 100_000 + 1])
+    axis = 2 - int(np.argmax(np.array(sample.boxes[0].shape[::-1]) > 1))  # x, if it has any
+    valid, is_pair = sample.valid, np.zeros(sample.valid.shape, bool)
+    along = np.moveaxis(valid, axis, -1)
+    np.moveaxis(is_pair, axis, -1)[..., :-1] = along[..., 1:] & along[..., :-1]
+    sites = np.flatnonzero(is_pair)
+    sites, rows = sites[:: len(sites) // 100_000 + 1], sample.codes.reshape(len(sample.codes), -1)
+    steps = np.abs(rows.take(sites, 1).astype(np.int32) - rows.take(sites + valid.strides[axis], 1))
     usual = np.sort(steps)[:, : steps.shape[1] * 4 // 5]
     return decoding(sample.scales)[:, 1] * (usual.sum(axis=1) + 1) / (usual.shape[1] + 1)
 

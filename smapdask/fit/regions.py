@@ -9,6 +9,7 @@ import numpy as np
 
 from smapdask.fit.greys import Greys
 from smapdask.kernels.basins import basin_sums, basins, settled, steepness
+from smapdask.kernels.grey import looked_up
 
 SMOOTHING = 1.0  # voxels
 SPREAD_SMOOTHING = 1.5  # a spread needs more voxels than a mean
@@ -41,7 +42,7 @@ class Regions:
         sums = basin_sums(numbers, heights, float(floor), self.local).T
         sizes, features = sums[0], sums[2:] / sums[1]
         groups = _alike(features)
-        self.numbers = np.append(0, groups + 1).astype(np.int32).take(numbers)
+        self.numbers = looked_up(np.append(0, groups + 1).astype(np.int32), numbers)
         self.sizes = np.bincount(groups, sizes)
         self.features = (
             np.array([np.bincount(groups, sizes * row) for row in features]) / self.sizes
@@ -56,7 +57,7 @@ class Regions:
         """1..K for each voxel, with edges halfway between the centres on either side."""
         used = len(self.local) - (not by_spread)
         centres = self.centres(classes)[:, :used].astype(np.float32, "C")
-        labels = np.append(0, classes + 1).astype(np.uint8).take(self.numbers)
+        labels = looked_up(np.append(0, classes + 1).astype(np.uint8), self.numbers)
         for _ in range(2):
             labels = settled(labels, self.local[:used], centres)
         return labels[INNER].copy()

@@ -41,6 +41,7 @@ class Search:
     """
 
     is_only_noisy = False
+    _labelled: tuple[Candidate | None, np.ndarray] = None, np.empty(0)
 
     def __init__(self, runner: Runner, greys: Greys, finer: "Search | None" = None) -> None:
         self.runner, self.greys, self.finer = runner, greys, finer
@@ -181,7 +182,11 @@ class Search:
         )
 
     def full_labels(self, candidate: Candidate) -> np.ndarray:
-        return self.at_full_resolution(self.regions.labels(candidate.classes, candidate.by_spread))
+        """The last ones are kept, as the winner's are asked for again and again."""
+        if self._labelled[0] is not candidate:
+            labels = self.regions.labels(candidate.classes, candidate.by_spread)
+            self._labelled = candidate, self.at_full_resolution(labels)
+        return self._labelled[1].copy()
 
     def _in_order(self, classes: np.ndarray) -> np.ndarray:
         sizes = np.bincount(classes, self.regions.sizes)

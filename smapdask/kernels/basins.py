@@ -36,25 +36,30 @@ def basins(heights: np.ndarray) -> np.ndarray:
     flat, plane, count = heights.reshape(-1), rows * pitch, 0
     # An index of the next site down, or -1 - the basin's number.
     below = np.full(flat.size, -1, np.int32)
-    for i in range(plane, flat.size - plane):
-        lowest, height = i, flat[i]
-        if height == np.inf:
-            continue
-        # Ties run backwards only, so that no path is a loop.
-        for other in (i - 1, i - pitch, i - plane):
-            if flat[other] <= height:
-                lowest, height = other, flat[other]
-        for other in (i + 1, i + pitch, i + plane):
-            if flat[other] < height:
-                lowest, height = other, flat[other]
-        count += lowest == i
-        below[i] = -1 - count if lowest == i else lowest
+    own, steps, lowest = flat[plane:-plane], below[plane:-plane], np.empty(STRIP, np.float32)
+    for start in range(0, own.size, STRIP):
+        step = steps[start : start + STRIP]
+        for i in range(step.size):
+            step[i], lowest[i] = 0, own[start:][i]
+        for offset in (-1, -pitch, -plane, 1, pitch, plane):
+            other, way = flat[plane + start + offset :], np.int32(offset)
+            for i in range(step.size):
+                # Ties run backwards only, so that no path is a loop.
+                is_down = (other[i] < lowest[i]) | ((other[i] == lowest[i]) & (offset < 0))
+                step[i] ^= (step[i] ^ way) & -np.int32(is_down)
+                lowest[i] = -larger(-lowest[i], -other[i])
+    for i in range(own.size):
+        is_valid, is_lowest = own[i] != np.inf, steps[i] == 0
+        count += is_valid & is_lowest
+        steps[i] = (-1 - count if is_lowest else plane + i + steps[i]) if is_valid else -1
     for i in range(flat.size):
         end = below[i]
         while end >= 0:
             end = below[end]
         below[i] = end
-    return (-1 - below).astype(np.int32).reshape(heights.shape)
+    for i in range(flat.size):
+        below[i] = -1 - below[i]
+    return below.reshape(heights.shape)
 
 
 @kernel

@@ -49,11 +49,13 @@ def _filter(
         sums, middle = target[start : min(start + STRIP, first + count)], source[start:]
         for i in range(sums.size):
             sums[i] = half[0] * middle[i]
-        for tap in range(1, half.size):
-            before, after = source[start - tap * stride :], source[start + tap * stride :]
-            weight = half[tap]
+        for tap in range(1, half.size, 2):  # two at a time, which halves the stores
+            next_tap = min(tap + 1, half.size - 1)
+            near, far = half[tap], half[next_tap] * np.float32(next_tap > tap)
+            a, b = source[start - tap * stride :], source[start + tap * stride :]
+            c, d = source[start - next_tap * stride :], source[start + next_tap * stride :]
             for i in range(sums.size):
-                sums[i] += weight * (before[i] + after[i])
+                sums[i] = sums[i] + near * (a[i] + b[i]) + far * (c[i] + d[i])
 
 
 @bare_kernel
@@ -68,13 +70,17 @@ def _blur(
 ) -> None:
     (depth, height, width), first = values.shape, along_y.size * pitch
     for z in range(depth):
-        sums = result[z].reshape(-1)
-        for i in range(sums.size):
-            sums[i] = 0
-        for other in range(max(z - along_z.size + 1, 0), min(z + along_z.size, depth)):
-            plane, weight = values[other].reshape(-1), along_z[abs(other - z)]
+        last = min(z + along_z.size, depth) - 1
+        for start in range(0, height * width, STRIP):
+            sums = result[z].reshape(-1)[start : start + STRIP]
             for i in range(sums.size):
-                sums[i] += weight * plane[i]
+                sums[i] = 0
+            for one in range(max(z - along_z.size + 1, 0), last + 1, 2):
+                two = min(one + 1, last)
+                near, far = along_z[abs(one - z)], along_z[abs(two - z)] * np.float32(two > one)
+                a, b = values[one].reshape(-1)[start:], values[two].reshape(-1)[start:]
+                for i in range(sums.size):
+                    sums[i] = sums[i] + near * a[i] + far * b[i]
         for y in range(height):
             row, own = work[0, first + y * pitch :], result[z, y]
             for x in range(width):

@@ -107,3 +107,16 @@ def rows_holding(codes: np.ndarray, bounds: np.ndarray, spans: np.ndarray) -> np
                     nearest = min(nearest, np.uint16(row[x] - start))
                 found[z, y] |= nearest < spans[n, 1] - spans[n, 0]
     return found
+
+
+def looked_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """`table.take(indices)`, which would first widen them all to 64 bits. They are not checked."""
+    values = np.empty(indices.shape, table.dtype)
+    _look_up(plain(table), plain(indices).reshape(-1), values.reshape(-1))
+    return values
+
+
+@kernel
+def _look_up(table: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
+    for i in range(indices.size):
+        values[i] = table[np.uint64(indices[i])]

@@ -1,5 +1,7 @@
 """The flat insides of the classes, and sums of what their greys leave unexplained there."""
 
+from typing import Any
+
 import numpy as np
 
 from smapdask.kernels.jit import bare_kernel, clamped, kernel, larger
@@ -28,8 +30,17 @@ def nearest_centres(means: np.ndarray, centres: np.ndarray, noises: np.ndarray) 
     return labels
 
 
+def insides(labels: np.ndarray, axes: Any) -> np.ndarray:
+    """The labels, with 0 beside another one along those of the three `axes` that are true."""
+    padded = np.pad(labels, 1)
+    inside = padded.copy()
+    for stride in np.compress(axes, padded.strides).tolist():
+        _clear_edges(padded.reshape(-1), stride, inside.reshape(-1))
+    return inside[1:-1, 1:-1, 1:-1].copy()
+
+
 @bare_kernel
-def clear_edges(labels: np.ndarray, stride: int, inside: np.ndarray) -> None:
+def _clear_edges(labels: np.ndarray, stride: int, inside: np.ndarray) -> None:
     """Put 0 in `inside` where a label `stride` away in the flat `labels` is another one."""
     own, target, after = labels[stride:], inside[stride:], labels[2 * stride :]
     for i in range(after.size):
@@ -86,3 +97,24 @@ def add_cell_sums(
                     flat[at + np.uint64(3)] += r
                     flat[at + np.uint64(4)] += mr
                     n = m = mm = r = mr = np.int64(0)
+
+
+@kernel
+def likeness_along_circles(
+    sums: np.ndarray, counts: np.ndarray, row: float, column: float, cells_a_voxel: int
+) -> float:
+    """Of planes (y, x, slab) of `sums` of `counts` (y, x) residuals: what their rings explain."""
+    height, width, slabs = sums.shape
+    farthest = np.hypot(height + abs(row), width + abs(column))
+    rings = np.zeros((int(cells_a_voxel * farthest) + 2, slabs + 1))
+    for y in range(height):
+        for x in range(width):
+            ring = int(cells_a_voxel * np.sqrt((y - row) ** 2 + (x - column) ** 2) + 0.5)
+            rings[ring, slabs] += counts[y, x]
+            for slab in range(slabs):
+                rings[ring, slab] += sums[y, x, slab]
+    total = 0.0
+    for ring in range(len(rings)):
+        for slab in range(slabs):
+            total += rings[ring, slab] ** 2 / (rings[ring, slabs] + 1)
+    return total

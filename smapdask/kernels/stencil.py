@@ -198,15 +198,19 @@ def add_orbits(
 ) -> None:
     """What each shared weight multiplies at a few sites, added to their rows of `sums`.
 
-    `orbits` gives the column for each offset, or -1. `row` is room for one vector.
+    `orbits` gives the column for each offset, or -1. `row` is room for 16 vectors. The ring holds
+    every plane.
     """
+    (_, fields, size), worth, flat = ring.shape, np.float32(unit), ring.reshape(ring.size)
     for i in range(sites.size):
-        planes = _planes(ring, places_around(ring, depths[i], depth), field * ring.shape[2])
+        site, own = field * size + sites[i] - REACH, sums[i]
         for dz in range(len(orbits)):
+            low, top = depths[i] - dz, depths[i] + dz
+            below = flat[(low if low >= 0 else depth) * fields * size :]
+            above = flat[(top if dz and top < depth else depth) * fields * size :]
             for dy in range(len(orbits)):
-                if orbits[dz, dy, 0] >= 0:
-                    fold = _folded(planes, sites[i] - REACH, pitch, 0, dz, dy)
-                    store(row, (dz * 4 + dy) * LANES, fold)
+                fold = _rows(below, site, pitch, dy) + _rows(above, site, pitch, dy)
+                store(row, (dz * 4 + dy) * LANES, fold)
         for dz in range(len(orbits)):
             for dy in range(len(orbits)):
                 centre = (dz * 4 + dy) * LANES + REACH
@@ -214,4 +218,4 @@ def add_orbits(
                     column = orbits[dz, dy, dx]
                     if column >= 0:
                         total = row[np.uint64(centre - dx)] + row[np.uint64(centre + dx)] * (dx > 0)
-                        sums[i, np.uint64(column)] += np.float32(total) * np.float32(unit)
+                        own[np.uint64(column)] += np.float32(total) * worth

@@ -73,16 +73,17 @@ def fit_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: i
     def fitter(sites: np.ndarray, period: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """For `sites` in every plane of a `period`."""
         values = codes.reshape(len(codes), -1).take(sites, 1) - middle.astype(np.float32)[:, None]
-        depths, z = np.arange(period // 2, depth, period), sites // plane
-        held = sites - (z - z // period) * plane
+        depths, held = np.arange(period // 2, depth, period), sites
+        if period > 1:
+            held = sites - ((z := sites // plane) - z // period) * plane
 
         def shares_of(blur: np.ndarray) -> np.ndarray:
             fields = class_shares(labels, classes, list(map(_kernel, blur)), depths)
-            shares = fields.take(held, 1).astype(np.float32)
+            shares = np.array([each.take(held) for each in fields], np.float32)
             return shares / shares.sum(axis=0)
 
         def fit(shares: np.ndarray, wide: np.ndarray, fringe: float) -> tuple[np.ndarray, ...]:
-            shares = shares + np.float32(fringe) * (shares - wide)
+            shares = shares + np.float32(fringe) * (shares - wide) if fringe else shares
             # A class without voxels keeps its mean.
             normal = shares @ shares.T + 1e-3 * np.eye(classes)
             means = np.linalg.solve(normal, shares @ values.T + 1e-3 * (guess.means - middle))
@@ -97,7 +98,7 @@ def fit_scanner(codes: np.ndarray, labels: np.ndarray, guess: Scanner, rounds: i
         wide = shares_of(_wider(blur)) if fringe else shares
         residuals = fit(shares, wide, fringe)[0]
         nudged = [fit(shares_of(blur + NUDGE * np.eye(3)[a]), wide, fringe)[0] for a in axes]
-        nudged.append(fit(shares, wide, fringe + NUDGE)[0])
+        nudged.append(fit(shares, wide, fringe + NUDGE)[0] if fringe else residuals)
         slopes = np.array([((residuals - each) * weights).ravel() / NUDGE for each in nudged])
         normal = slopes @ slopes.T + np.eye(len(slopes))
         pull = slopes @ (residuals * weights).ravel()

@@ -9,7 +9,7 @@ import numpy as np
 from smapdask.geometry import Box, Level
 from smapdask.kernels.blur import blur_shares, blurred, gaussian_weights
 from smapdask.kernels.jit import plain
-from smapdask.kernels.plateaus import clear_edges, clipped_residuals, nearest_centres
+from smapdask.kernels.plateaus import clipped_residuals, insides, nearest_centres
 from smapdask.scanner.tables import Residuals
 
 WILD = 3  # standard deviations; a larger residual is a wrong label rather than a flaw
@@ -50,16 +50,13 @@ class Plateaus(NamedTuple):
         """The label of the nearest centre to each local mean; 0 on edges and without data."""
         centres = plain(self.centres, np.float32)
         nearest = nearest_centres(means.reshape(len(means), -1), centres, self.noises)
-        labels = np.pad(nearest.reshape(means.shape[1:]), 1)
-        inside = labels.copy()
-        for stride, closeness in zip(labels.strides, level.closeness, strict=True):
-            if closeness > LEAST_CLOSENESS:
-                clear_edges(labels.reshape(-1), stride, inside.reshape(-1))
-        return inside[1:-1, 1:-1, 1:-1].copy()
+        return insides(
+            nearest.reshape(means.shape[1:]), np.greater(level.closeness, LEAST_CLOSENESS)
+        )
 
     def refitted(self, codes: np.ndarray, means: np.ndarray, labels: np.ndarray) -> "Plateaus":
         """To the voxels with `labels`. A class without any keeps its centre."""
-        sites = np.flatnonzero(labels)
+        sites = np.flatnonzero(labels != 0)
         sites = sites[:: len(sites) // 200_000 | 1]
         own = labels.take(sites) - 1
         values, local = (each.reshape(len(codes), -1).take(sites, 1) for each in (codes, means))

@@ -9,6 +9,7 @@ import numpy as np
 
 from smapdask.geometry import Box, Level, Triple
 from smapdask.kernels.blur import blurred, gaussian_weights
+from smapdask.kernels.plateaus import likeness_along_circles
 from smapdask.scanner.cells import Cells
 from smapdask.scanner.tables import Estimator, Residuals, local
 
@@ -91,12 +92,10 @@ def _centre(seen: Residuals) -> tuple[float, float]:
     wide = [np.ones(1), *[gaussian_weights(TREND / CELLS_A_VOXEL / 2)] * 2]
     sums -= counts * blurred(sums, wide) / np.maximum(blurred(counts, wide), 1e-6)
     centre = _meeting_point(sums / (counts + 1))
-    y, x = np.indices(counts.shape[1:], np.float32)
+    planes = np.moveaxis(sums, 0, -1).copy(), counts.mean(axis=0)
 
     def likeness(point: np.ndarray) -> float:
-        radii = (CELLS_A_VOXEL * np.hypot(y - point[0], x - point[1]) + 0.5).astype(int).ravel()
-        sizes = np.bincount(radii, counts.mean(axis=0).ravel()) + 1
-        return sum((np.bincount(radii, each.ravel()) ** 2 / sizes).sum() for each in sums)
+        return likeness_along_circles(*planes, point[0], point[1], CELLS_A_VOXEL)
 
     for step in (2, 1, 0.5, 0.25):
         centre = max(centre + step * np.mgrid[-1:2, -1:2].reshape(2, -1).T, key=likeness)

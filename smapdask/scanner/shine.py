@@ -4,6 +4,7 @@ A pore brightens over the slices before its far wall, so that wall seems to come
 wall stays sharp. The difference between the two tells by how many slices to put the far one back.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -81,16 +82,18 @@ def _softness(solidity: np.ndarray) -> np.ndarray:
 
     Only walls that face z count, since a slope softens the profile too. They come by place.
     """
-    around = solidity[REACH - 1 : -REACH, 1:-1, 1:-1], solidity[REACH : 1 - REACH, 1:-1, 1:-1]
-    y, x, z = np.nonzero(((around[0] < 0.5) & (around[1] >= 0.5)).transpose(1, 2, 0))
-    steps, y, x = z + np.arange(2 * REACH)[:, None], y + 1, x + 1
+    inner, count = solidity[:, 1:-1, 1:-1], len(solidity) - 2 * REACH + 1
+    sides = [inner < 0.5] * REACH + [inner >= 0.5] * REACH
+    starts = functools.reduce(np.logical_and, (side[n : n + count] for n, side in enumerate(sides)))
+    z, y, x = np.unravel_index(np.flatnonzero(starts), starts.shape)
+    order = np.argsort(y * starts.shape[2] + x, kind="stable")
+    steps, y, x = z[order] + np.arange(2 * REACH)[:, None], y[order] + 1, x[order] + 1
     profiles, middle = solidity[steps, y, x], steps[REACH - 1 : REACH + 1]
     slopes = np.hypot(
         (solidity[middle, y + 1, x] - solidity[middle, y - 1, x]).sum(axis=0),
         (solidity[middle, y, x + 1] - solidity[middle, y, x - 1]).sum(axis=0),
     )
-    is_wall = (profiles[:REACH] < 0.5).all(axis=0) & (profiles[REACH:] >= 0.5).all(axis=0)
-    is_wall &= (profiles[-1] - profiles[0] > 0.4) & (profiles[-1] < 1.5) & np.isfinite(slopes)
+    is_wall = (profiles[-1] - profiles[0] > 0.4) & (profiles[-1] < 1.5) & np.isfinite(slopes)
     if is_wall.any():
         is_wall &= slopes <= np.median(slopes[is_wall])
     return profiles[:REACH, is_wall].sum(axis=0) + (1 - profiles[REACH:, is_wall]).sum(axis=0)
