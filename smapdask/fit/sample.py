@@ -10,6 +10,9 @@ import numpy as np
 
 from smapdask.errors import InputError
 from smapdask.fit.grey_scale import fit_grey_scale
+from smapdask.fit.greys import Greys
+from smapdask.fit.judge import USUAL
+from smapdask.fit.search import search_classes
 from smapdask.geometry import Box, Level, Triple, shrunk, triple
 from smapdask.kernels.counter_random import uniforms
 from smapdask.model import GreyScale
@@ -18,12 +21,14 @@ from smapdask.runtime.footprint import encoding_bytes
 from smapdask.runtime.grid import Grid, thinness
 from smapdask.runtime.runner import Runner
 from smapdask.runtime.tiles import TILE_VOXELS, tile_box, tile_shape
+from smapdask.scanner.imaging import class_sizes
 from smapdask.scanner.outliers import fade_into_saturation
 from smapdask.scanner.scan import Encoder, Scan
 from smapdask.smap.scales import deepest_pyramid
 from smapdask.volume import Volume
 
-TILES = 64
+TILES, FEW_TILES = 64, 8
+MOST_OF_A_TILE = 0.9
 MOST_SATURATED_SHARE = 0.03  # more than this is a phase, however clipped
 # Powers of 1/g, where g^4 = g + 1: their multiples fill a cube more evenly than random points.
 EVEN_STEPS = 1.2207440846057596 ** -np.arange(1.0, 4.0)
@@ -41,6 +46,19 @@ class Tiles:
     boxes: list[Box]
     places: list[Box]
     level: Level
+
+    @staticmethod
+    def of(boxes: list[Box], finest: Level) -> "Tiles":
+        sizes = np.max([box.shape for box in boxes], axis=0)
+        # Along a thin edge, the gaps would take more room than the tiles.
+        axis = max((1, 0, 2), key=lambda each: min(sizes[each], 32))
+        # A gap of one coarsest site keeps the tiles apart at every scale.
+        levels = finest.pyramid(deepest_pyramid(finest))[:-1]
+        gap = max(math.prod(level.factors[axis] for level in levels), 8)
+        pitch = (math.ceil(sizes[axis] / gap) + 1) * gap * np.eye(3, dtype=int)[axis]
+        places = [Box.at(triple(index * pitch), box.shape) for index, box in enumerate(boxes)]
+        level = Level(triple(pitch * (len(boxes) - 1) + sizes), finest.spacing)
+        return Tiles(boxes, places, level)
 
     def assembled(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
         whole = np.zeros((*tiles[0].shape[:-3], *self.level.shape), tiles[0].dtype)
@@ -74,6 +92,20 @@ class EncodedSample(Tiles):
     @property
     def volume(self) -> Volume:
         return Volume(self.codes, "czyx", self.level.spacing)
+
+    def has_phases_throughout(self, whole: Level) -> bool:
+        """Whether a few tiles from all over a large scan each show two distinct classes."""
+        if len(self.boxes) < TILES:
+            return False
+        few = Tiles.of(self.boxes[:: TILES // FEW_TILES], whole)
+        tiles = [self.codes[:, *place.slices()] for place in self.places[:: TILES // FEW_TILES]]
+        search = search_classes(Runner(), Greys.of(few.assembled(tiles), few.level))
+        labels = search.full_labels(winner := search.winner())
+        sizes = np.array(
+            [class_sizes(labels[place.slices()], winner.count) for place in few.places]
+        )
+        is_mixed = sizes.max(axis=1) < MOST_OF_A_TILE * sizes.sum(axis=1)
+        return winner.firmness >= USUAL.separation and bool(is_mixed.all())
 
     def on_scales(self, scales: tuple[GreyScale, ...]) -> "EncodedSample":
         codes = np.empty_like(self.codes)
@@ -187,21 +219,13 @@ def read_tiles(runner: Runner, scan: Scan, wanted: Sequence[Box], tiles: list[Tr
     finest = scan.image.level
     drawn = (tile_box(index, finest.shape) for index in tiles)
     boxes = sorted(list(dict.fromkeys([*wanted, *drawn]))[:TILES])
-    sizes = np.max([box.shape for box in boxes], axis=0)
-    # Along a thin edge, the gaps would take more room than the tiles.
-    axis = max((1, 0, 2), key=lambda each: min(sizes[each], 32))
-    # A gap of one coarsest site keeps the tiles apart at every scale.
-    levels = finest.pyramid(deepest_pyramid(finest))[:-1]
-    gap = max(math.prod(level.factors[axis] for level in levels), 8)
-    pitch = (math.ceil(sizes[axis] / gap) + 1) * gap * np.eye(3, dtype=int)[axis]
-    places = [Box.at(triple(index * pitch), box.shape) for index, box in enumerate(boxes)]
-    level = Level(triple(pitch * (len(boxes) - 1) + sizes), finest.spacing)
+    mosaic = Tiles.of(boxes, finest)
     by_chunk = defaultdict(list)
     for box in boxes:
         by_chunk[triple(np.floor_divide(box.start, scan.image.read_unit))].append(box)
     groups = [(_around(group), group) for group in by_chunk.values()]
     patches = ChainMap(*runner.look(_cut_tiles, [read.volume for read in scan.reads()], groups))
-    return Sample(boxes, places, level, [patches[box] for box in boxes])
+    return Sample(boxes, mosaic.places, mosaic.level, [patches[box] for box in boxes])
 
 
 @dataclass(frozen=True)

@@ -69,16 +69,17 @@ def _blur(
     result: np.ndarray,
 ) -> None:
     (depth, height, width), first = values.shape, along_y.size * pitch
+    planes, targets = values.reshape((depth, -1)), result.reshape((depth, -1))
     for z in range(depth):
         last = min(z + along_z.size, depth) - 1
         for start in range(0, height * width, STRIP):
-            sums = result[z].reshape(-1)[start : start + STRIP]
+            sums = targets[z, start : start + STRIP]
             for i in range(sums.size):
                 sums[i] = 0
             for one in range(max(z - along_z.size + 1, 0), last + 1, 2):
                 two = min(one + 1, last)
                 near, far = along_z[abs(one - z)], along_z[abs(two - z)] * np.float32(two > one)
-                a, b = values[one].reshape(-1)[start:], values[two].reshape(-1)[start:]
+                a, b = planes[one, start:], planes[two, start:]
                 for i in range(sums.size):
                     sums[i] = sums[i] + near * a[i] + far * b[i]
         for y in range(height):

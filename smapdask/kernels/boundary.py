@@ -23,6 +23,7 @@ from smapdask.kernels.costs import squared
 from smapdask.kernels.jit import bare_kernel, inlined
 from smapdask.kernels.lanes import (
     LANES,
+    Address,
     Lanes,
     below,
     bits,
@@ -32,6 +33,7 @@ from smapdask.kernels.lanes import (
     least,
     load,
     most,
+    onwards,
     quotient,
     spread,
     store,
@@ -48,7 +50,7 @@ WIDEST_GAP = 9 * GAP
 W, V, U, TERMS, BIASES, LOADINGS = range(6)
 CLASS_FACTOR, CARRY, TRUST, FLOOR, COARSENESS, STEP_REACH = range(6)  # the TERMS
 # The work space has two lists of vectors, the columns, then two strips for each stencil's sums.
-LIST = 2 * LANES
+LIST = 3 * LANES
 FIRST_SUMS = 2 * LIST + COLUMNS * COLUMN
 BEST, OWN, TOTAL, OPEN = (n * STRIP for n in range(4))  # what the columns' room is used for later
 
@@ -73,12 +75,12 @@ def _odds(gap: Lanes) -> Lanes:
 
 @inlined
 def _activate_two(
-    scores: np.ndarray,
+    scores: Address,
     wanted: np.ndarray,
     limits: tuple[Lanes, Lanes],
     doubts: np.ndarray,
-    gaps: np.ndarray,
-    state: np.ndarray,
+    gaps: Address,
+    state: Address,
 ) -> None:
     """p(2) - p(1) is tanh(gap / 2), for which 1 - (1 - |gap| / 7.1)^4 stands."""
     floor, coarseness = limits
@@ -100,13 +102,13 @@ def _vector(site: int) -> np.uint64:
 
 @inlined
 def _take_gaps(
-    scores: np.ndarray,
+    scores: Address,
     wanted: np.ndarray,
     limits: tuple[Lanes, Lanes],
     doubts: np.ndarray,
     gaps: np.ndarray,
     first: int,
-    spare: np.ndarray,
+    spare: Address,
 ) -> None:
     """Store them, and turn the `scores` into odds. `spare` gets class 1's, and the TOTAL."""
     floor, coarseness = limits
@@ -121,7 +123,7 @@ def _take_gaps(
         store(spare, TOTAL + i, (odds >> 5) & 2047)
         store(spare, OPEN + i, below(-WIDEST_GAP, gap))
     for k in range(len(gaps)):
-        own, kept = scores[2 * k * STRIP :], gaps[k, first:]
+        own, kept = onwards(scores, 2 * k * STRIP), onwards(gaps[k], first)
         for n in range(wanted.size):
             i = wanted[n]
             best = load(spare, BEST + i)
@@ -135,13 +137,13 @@ def _take_gaps(
 
 @inlined
 def _take_chances(
-    odds: np.ndarray,
+    odds: Address,
     wanted: np.ndarray,
     centres: np.ndarray,
     doubts: np.ndarray,
     states: tuple[np.ndarray, np.ndarray],
     first: int,
-    spare: np.ndarray,
+    spare: Address,
 ) -> None:
     (channels, classes), (before, state) = centres.shape, states
     for n in range(wanted.size):
@@ -150,14 +152,15 @@ def _take_chances(
         store(spare, TOTAL + i, share)
         store(spare, OWN + i, high_unsigned(load(spare, OWN + i), share))
     for k in range(classes - 1):
-        own, old, new = odds[2 * k * STRIP :], before[k, first:], state[k, first:]
+        own = onwards(odds, 2 * k * STRIP)
+        old, new = onwards(before[k], first), onwards(state[k], first)
         for n in range(wanted.size):
             i = wanted[n]
             chance = high_unsigned(load(own, i), load(spare, TOTAL + i))
             store(new, i, where(doubts[_vector(i)], chance - load(spare, OWN + i), load(old, i)))
             store(own, i, chance * 7)
     for c in range(channels):
-        old, new = before[classes - 1 + c, first:], state[classes - 1 + c, first:]
+        old, new = onwards(before[classes - 1 + c], first), onwards(state[classes - 1 + c], first)
         for n in range(wanted.size):
             i = wanted[n]
             mean = high(load(spare, OWN + i) * 7, spread(centres, c * classes))
@@ -169,7 +172,7 @@ def _take_chances(
 
 @bare_kernel
 def _activate(
-    scores: np.ndarray,
+    scores: Address,
     wanted: np.ndarray,
     floor: int,
     coarseness: int,
@@ -178,7 +181,7 @@ def _activate(
     data: np.ndarray,
     states: tuple[np.ndarray, np.ndarray],
     first: int,
-    spare: np.ndarray,
+    spare: Address,
 ) -> None:
     """For the `wanted` vectors of a strip of one plane that starts at site `first`.
 
@@ -187,7 +190,9 @@ def _activate(
     """
     limits, rivals = (filled(floor), filled(coarseness)), centres.shape[1] - 1
     if rivals == 1:
-        _activate_two(scores, wanted, limits, doubts, data[0, first:], states[1][0, first:])
+        _activate_two(
+            scores, wanted, limits, doubts, onwards(data, first), onwards(states[1], first)
+        )
         return
     _take_gaps(scores, wanted, limits, doubts, data[:rivals], first, spare)
     _take_chances(scores, wanted, centres, doubts, states, first, spare)
@@ -210,7 +215,7 @@ def start(
 ) -> None:
     """Plane z's first state from its gaps. Every voxel with data is in doubt."""
     gaps, own, rivals = data[z % len(doubts)], doubts[z % len(doubts)], centres.shape[1] - 1
-    states, scores = (ring[-1], ring[z % (len(ring) - 1)]), work[FIRST_SUMS:]
+    states, scores = (ring[-1], ring[z % (len(ring) - 1)]), onwards(work, FIRST_SUMS)
     limits: Any = np.int64(-WIDEST_GAP), np.int64(1)  # or each constant would compile anew
     every, present = work[:LIST], work[LIST : 2 * LIST].view(np.uint32)
     for vector in range(0, own.size, STRIP // LANES):
@@ -222,7 +227,7 @@ def start(
                 store(scores, 2 * k * STRIP + n * LANES, gap)
                 seen |= bits(unequal(gap, 0))
             strip[n] = present[n] = seen
-        wanted, spare = every[: strip.size], work[2 * LIST :]
+        wanted, spare = every[: strip.size], onwards(work, 2 * LIST)
         _activate(scores, wanted, *limits, centres, present, gaps, states, first, spare)
 
 
@@ -252,21 +257,21 @@ def _score(
     wanted: np.ndarray,
     data: np.ndarray,
     first: int,
-    sums: np.ndarray,
+    sums: Address,
 ) -> None:
     """In place of each rival's sum of W."""
     terms = weights[TERMS]
     factor, carry, trust = spread(terms, CLASS_FACTOR), spread(terms, CARRY), spread(terms, TRUST)
     for k in range(rivals):
-        own, gaps, costs = sums[2 * k * STRIP :], data[k, first:], data[rivals + k, first:]
+        own, greys = onwards(sums, 2 * k * STRIP), onwards(sums, 2 * rivals * STRIP)
+        gaps, costs = onwards(data[k], first), onwards(data[rivals + k], first)
         bias, loading = spread(weights[BIASES], k), spread(weights[LOADINGS], k)
-        greys = sums[2 * rivals * STRIP :]
         for n in range(wanted.size):
             i = wanted[n]
             score = bias + high(load(own, i), factor) + high(load(greys, i), loading)
             store(own, i, score + high(load(gaps, i), carry) - high(load(costs, i), trust))
         for g in range(1, len(weights) - LOADINGS):
-            greys, loading = sums[2 * (rivals + g) * STRIP :], spread(weights[LOADINGS + g], k)
+            greys, loading = onwards(greys, 2 * STRIP), spread(weights[LOADINGS + g], k)
             for n in range(wanted.size):
                 i = wanted[n]
                 store(own, i, load(own, i) + high(load(greys, i), loading))
@@ -275,7 +280,7 @@ def _score(
 @inlined
 def _keep(before: np.ndarray, state: np.ndarray, first: int, count: int) -> None:
     for field in range(len(state)):
-        old, new = before[field, first:], state[field, first:]
+        old, new = onwards(before[field], first), onwards(state[field], first)
         for i in range(0, count * LANES, LANES):
             store(new, i, load(old, i))
 
@@ -297,7 +302,7 @@ def step(
     """The next state of a span of one or two `planes`, in a span of `rows` or a little beyond."""
     channels, rivals, greys = len(centres), centres.shape[1] - 1, len(weights) - LOADINGS
     sites, reach, z, slots = data.shape[2], reach_of(weights), planes[0], len(doubts)
-    columns, sums = work[2 * LIST :], work[FIRST_SUMS:]
+    columns, sums = onwards(work, 2 * LIST), onwards(work, FIRST_SUMS)
     floor, coarseness = weights[TERMS, FLOOR] >> 16, weights[TERMS, COARSENESS] >> 16
     in_ring, in_data = places_around(ring, z, depth), places_around(data, z, depth)
     pair = z % slots, (planes[1] - 1) % slots
@@ -315,13 +320,11 @@ def step(
                 source, places, field, kind = data, in_data, rivals + n, V
             else:
                 source, places, field, kind = ring, in_ring, n - channels, U
-            at, own_reach = field * sites + first, reach if kind == W else min(reach, 2)
-            result = sums[2 * n * STRIP :]
-            apply_stencil(
-                source, places, at, pitch, weights[kind], own_reach, needed, wanted, columns, result
-            )
+            own_reach, stencil = reach if kind == W else min(reach, 2), onwards(weights[kind], 0)
+            at, result = onwards(source, field * sites + first), onwards(sums, 2 * n * STRIP)
+            apply_stencil(at, places, pitch, stencil, own_reach, needed, wanted, columns, result)
         for n in range(planes[1] - z):
-            own, states, scores = data[pair[n]], (rings[n], targets[n]), sums[n * STRIP :]
+            own, states, scores = data[pair[n]], (rings[n], targets[n]), onwards(sums, n * STRIP)
             if wanted.size < count:
                 _keep(*states, first, count)
             _score(weights, rivals, wanted, own, first, scores)

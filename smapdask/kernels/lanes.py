@@ -21,7 +21,7 @@ LANES = 32
 _FEATURES = vars(config)["CPU_FEATURES"]
 HAS_AVX512 = "+avx512bw" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
 REGISTER = LANES if HAS_AVX512 else LANES // 2  # for loops that would run out of registers
-Lanes = Any  # for annotations: they exist only inside kernels
+Lanes = Address = Any  # for annotations: they exist only inside kernels
 Build = Callable[..., Any]  # (LLVM's builder, the operands' vectors) -> a vector
 _intrinsic: Callable[[Any], Any] = intrinsic  # its first argument is numba's own
 
@@ -65,9 +65,21 @@ def _repeated(builder: Any, value: Any, count: int = LANES) -> Any:
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
+    (kind, index_kind), (start, index) = signature.args[:2], arguments[:2]
+    if isinstance(kind, types.Array):
+        start = context.make_array(kind)(context, builder, start).data
+    index = context.cast(builder, index, index_kind, types.intp)
+    return builder.bitcast(builder.gep(start, [index]), pointee.as_pointer())
+
+
+@_intrinsic
+def onwards(typing: Any, array: Any, index: Any) -> Any:
+    """The array from a flat index on, as a bare `Address`. A slice takes many times as long."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _pointer(context, builder, signature, arguments, context.get_data_type(array.dtype))
+
+    return types.CPointer(array.dtype)(array, index), generate
 
 
 def _resized(builder: Any, lanes: Any, vector: Any, widen: Any) -> Any:
@@ -115,6 +127,7 @@ def spread(typing: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pair = builder.load(_pointer(context, builder, signature, arguments, ir.IntType(32)))
+        pair.set_metadata("invariant.load", builder.module.add_metadata([]))  # it may leave loops
         return builder.bitcast(_repeated(builder, pair, LANES // 2), _WORDS.vector)
 
     return _WORDS(array, index), generate

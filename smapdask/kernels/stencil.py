@@ -14,10 +14,12 @@ from smapdask.kernels.jit import bare_kernel, inlined
 from smapdask.kernels.lanes import (
     LANES,
     REGISTER,
+    Address,
     Lanes,
     high,
     load,
     load_register,
+    onwards,
     spread,
     store,
 )
@@ -25,7 +27,7 @@ from smapdask.kernels.lanes import (
 REACH = 3
 SIZES = {1: 2, 2: 5, 3: 14}  # for each reach, the squared length of the longest offset
 NEAR, MIDDLE, FAR = SIZES.values()
-STRIP = 1024
+STRIP = 2048
 COLUMN = STRIP + 2 * LANES  # a whole vector more at each end, so that loads stay on cache lines
 COLUMNS = 2 * (REACH + 1)
 LARGEST_FIELD = 8191  # four of them add up within int16
@@ -36,7 +38,7 @@ LENGTHS = (OFFSETS**2).sum(axis=0)
 # Products round down. Every second one is negated twice, so that the roundings cancel.
 SIGNS = (-1) ** (OFFSETS[0] + OFFSETS[1])
 
-Planes = tuple[np.ndarray, ...]  # flat, from z - 3 to z + 4
+Planes = tuple[Address, ...]  # from z - 3 to z + 4
 Sums = tuple[Lanes, ...]  # one for each dx
 
 
@@ -70,13 +72,14 @@ def places_around(ring: np.ndarray, z: int, depth: int) -> tuple[int, ...]:
 
 
 @inlined
-def _planes(ring: np.ndarray, places: tuple[int, ...], first: int) -> Planes:
-    flat, (a, b, c, d, e, f, g, h) = ring.reshape(ring.size)[first:], places
-    return flat[a:], flat[b:], flat[c:], flat[d:], flat[e:], flat[f:], flat[g:], flat[h:]
+def _planes(field: Address, places: tuple[int, ...]) -> Planes:
+    a, b, c, d, e, f, g, h = places
+    front = onwards(field, a), onwards(field, b), onwards(field, c), onwards(field, d)
+    return (*front, onwards(field, e), onwards(field, f), onwards(field, g), onwards(field, h))
 
 
 @inlined
-def _rows(plane: np.ndarray, site: int, pitch: int, dy: int) -> Lanes:
+def _rows(plane: Address, site: int, pitch: int, dy: int) -> Lanes:
     total = load_register(plane, site - dy * pitch)
     return total + load_register(plane, site + dy * pitch) if dy else total
 
@@ -90,7 +93,7 @@ def _folded(planes: Planes, site: int, pitch: int, own: int, dz: int, dy: int) -
 
 @inlined
 def _term(
-    total: Lanes, fold: Lanes, weights: np.ndarray, size: int, dz: int, dy: int, dx: int
+    total: Lanes, fold: Lanes, weights: Address, size: int, dz: int, dy: int, dx: int
 ) -> Lanes:
     if dz * dz + dy * dy + dx * dx > size:
         return total
@@ -99,7 +102,7 @@ def _term(
 
 
 @inlined
-def _add_fold(sums: Sums, fold: Lanes, weights: np.ndarray, size: int, dz: int, dy: int) -> Sums:
+def _add_fold(sums: Sums, fold: Lanes, weights: Address, size: int, dz: int, dy: int) -> Sums:
     return (
         _term(sums[0], fold, weights, size, dz, dy, 0),
         _term(sums[1], fold, weights, size, dz, dy, 1),
@@ -128,12 +131,12 @@ def _add_rows(both: tuple[Sums, Sums], job: Any, dy: int) -> tuple[Sums, Sums]:
 def _apply(
     planes: Planes,
     pitch: int,
-    weights: np.ndarray,
+    weights: Address,
     size: int,
     needed: np.ndarray,
     wanted: np.ndarray,
-    columns: np.ndarray,
-    result: np.ndarray,
+    columns: Address,
+    result: Address,
 ) -> None:
     """Along z and y into a row of `columns` for each plane and dx, then along x."""
     for n in range(needed.size * (LANES // REGISTER)):
@@ -159,22 +162,22 @@ def _apply(
 
 @bare_kernel
 def apply_stencil(
-    ring: np.ndarray,
+    field: Address,
     places: tuple[int, ...],
-    first: int,
     pitch: int,
-    weights: np.ndarray,
+    weights: Address,
     reach: int,
     needed: np.ndarray,
     wanted: np.ndarray,
-    columns: np.ndarray,
-    result: np.ndarray,
+    columns: Address,
+    result: Address,
 ) -> None:
-    """Into `result` (plane, STRIP), at the vectors that start `wanted` sites after `first`.
+    """Into `result` (plane, STRIP), at the vectors that start `wanted` sites along a `field`.
 
-    It is right in the lanes whose neighbours along x lie in the `needed` vectors.
+    The `field` is in a ring's first plane. A lane is right if its neighbours along x lie in the
+    `needed` vectors.
     """
-    planes = _planes(ring, places, first)
+    planes = _planes(field, places)
     if reach == 1:
         _apply(planes, pitch, weights, NEAR, needed, wanted, columns, result)
     elif reach == 2:
@@ -201,13 +204,13 @@ def add_orbits(
     `orbits` gives the column for each offset, or -1. `row` is room for 16 vectors. The ring holds
     every plane.
     """
-    (_, fields, size), worth, flat = ring.shape, np.float32(unit), ring.reshape(ring.size)
+    (_, fields, size), worth = ring.shape, np.float32(unit)
     for i in range(sites.size):
         site, own = field * size + sites[i] - REACH, sums[i]
         for dz in range(len(orbits)):
             low, top = depths[i] - dz, depths[i] + dz
-            below = flat[(low if low >= 0 else depth) * fields * size :]
-            above = flat[(top if dz and top < depth else depth) * fields * size :]
+            below = onwards(ring, (low if low >= 0 else depth) * fields * size)
+            above = onwards(ring, (top if dz and top < depth else depth) * fields * size)
             for dy in range(len(orbits)):
                 fold = _rows(below, site, pitch, dy) + _rows(above, site, pitch, dy)
                 store(row, (dz * 4 + dy) * LANES, fold)

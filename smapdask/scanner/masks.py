@@ -57,7 +57,7 @@ class MaskKind(NamedTuple):
 def find_outline(
     runner: Runner, scan: Scan, sample: "EncodedSample", options: Options
 ) -> Found | None:
-    if not may_hold_a_specimen(runner, scan, sample.codes, _zero(sample)):
+    if not may_hold_a_specimen(runner, scan, sample, _zero(sample)):
         return None
     seen, specimen = locate(runner, scan, _zero(sample))
     if not specimen:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numcodecs
+import imagecodecs
 import numpy as np
 import zarr
 from zarr.storage import LocalStore
@@ -37,7 +37,7 @@ class StoredArray(LazyArray):
         self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
         self.read_once = _is_on_the_web(path)
         is_large = math.prod(self.chunks) * self.dtype.itemsize >= LARGE_CHUNK_BYTES
-        self.codec: Any = _only_codec(array) if is_large and not is_remote(path) else None
+        self.codec = _only_codec(array) if is_large and not is_remote(path) else None
 
     def read(self, box: tuple[slice, ...]) -> np.ndarray:
         with reading(self.path):
@@ -58,21 +58,25 @@ class StoredArray(LazyArray):
             stored = (self.array.store.root / key.path).read_bytes()
         except FileNotFoundError:
             return np.full(self.chunks, self.array.fill_value or 0, self.dtype)
-        return np.frombuffer(self.codec.decode(stored), self.dtype).reshape(self.chunks)
+        # NumPy asks for huge pages, which are several times quicker to touch first.
+        room = np.empty(math.prod(self.chunks) * self.dtype.itemsize, np.uint8)
+        decoded = getattr(imagecodecs, f"{self.codec}_decode")(stored, out=room)
+        return np.frombuffer(decoded, self.dtype).reshape(self.chunks)
 
 
-def _only_codec(array: Any) -> Any:
-    """The one of numcodecs that gives a chunk's plain bytes from its file, if one does."""
+def _only_codec(array: Any) -> str | None:
+    """The one of PLAIN_CODECS that gives a chunk's plain bytes from its file, if one does."""
     if array.shards or array.filters or len(array.compressors) != 1:
         return None
     if not isinstance(array.store, LocalStore):
         return None
     if array.metadata.zarr_format == 2:
-        return array.compressors[0] if array.metadata.order == "C" else None
-    name, form = array.compressors[0].to_dict()["name"], array.serializer.to_dict()
-    order = form.get("configuration", {}).get("endian", sys.byteorder)
-    is_plain = (form["name"], order) == ("bytes", sys.byteorder) and array.dtype.isnative
-    return numcodecs.get_codec({"id": name}) if is_plain and name in PLAIN_CODECS else None
+        name, is_plain = array.compressors[0].codec_id, array.metadata.order == "C"
+    else:
+        name, form = array.compressors[0].to_dict()["name"], array.serializer.to_dict()
+        order = form.get("configuration", {}).get("endian", sys.byteorder)
+        is_plain = (form["name"], order) == ("bytes", sys.byteorder) and array.dtype.isnative
+    return name if is_plain and name in PLAIN_CODECS else None
 
 
 def open_path(path: Path, options: ReadOptions) -> Volume:
