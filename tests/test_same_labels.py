@@ -11,7 +11,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import smapdask
-from smapdask.runtime import runner
+from smapdask.runtime import window
 
 import phantoms
 from helpers import command, easy_scan, labels_of
@@ -38,7 +38,7 @@ def test_on_threads(case, chunks, workers):
 
 
 def test_in_small_windows_and_scratch_zarr(case, monkeypatch, tmp_path):
-    monkeypatch.setattr(runner, "MOST_WINDOW_BLOCKS", 4)
+    monkeypatch.setattr(window, "MOST_BLOCKS", 4)
     image, expected = case
     stored = zarr.create_array(tmp_path / "scan.zarr", data=image, chunks=(20, 50, 30))
     assert (labels_of(stored, 4, chunks=32, workers=2, output=tmp_path / "out") == expected).all()

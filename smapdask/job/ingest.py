@@ -22,7 +22,7 @@ CHUNK_BYTES = 512 << 10, 2 << 20  # Zarr's work for a smaller chunk outweighs it
 BLOCK_BYTES = 4 << 20, 32 << 20  # malloc maps fresh pages for each larger one
 THICK_CHUNK_EDGE = 16
 BLOCK_EDGE = round(BLOCK_VOXELS ** (1 / 3))
-SHARD_EDGE = 2 * BLOCK_EDGE  # a window holds whole shards of the result
+SHARD_EDGE = 2 * BLOCK_EDGE  # a task on a cluster holds whole shards of the result
 FEWEST_BLOCKS = 8
 MOST_WASTE = 2.0
 
@@ -76,7 +76,12 @@ def _needs_copy(volume: Volume, on_cluster: bool, window_bytes: int = 0) -> bool
     if volume.is_dask or getattr(volume.array, "read_once", False):
         return True
     # A window that is as wide as the rows reads each of them once.
-    band = WINDOW_OVERHEAD * SHARD_EDGE**2 * volume.shape[2] * volume.voxel_bytes
+    band = (
+        WINDOW_OVERHEAD
+        * (SHARD_EDGE**2 if on_cluster else 2 * BLOCK_EDGE**2)
+        * volume.shape[2]
+        * volume.voxel_bytes
+    )
     is_streamed = volume.is_in_rows and band <= MOST_WASTE * window_bytes
     return (_waste(volume) > MOST_WASTE and not is_streamed) or (
         on_cluster and _lives_in_this_process(volume)

@@ -50,7 +50,7 @@ WIDEST_GAP = 9 * GAP
 W, V, U, TERMS, BIASES, LOADINGS = range(6)
 CLASS_FACTOR, CARRY, TRUST, FLOOR, COARSENESS, STEP_REACH = range(6)  # the TERMS
 # The work space has two lists of vectors, the columns, then two strips for each stencil's sums.
-LIST = 3 * LANES
+LIST = 2 * STRIP // LANES
 FIRST_SUMS = 2 * LIST + COLUMNS * COLUMN
 BEST, OWN, TOTAL, OPEN = (n * STRIP for n in range(4))  # what the columns' room is used for later
 

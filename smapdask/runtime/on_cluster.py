@@ -39,7 +39,8 @@ class ClusterPass:
         # Small parts share out the work evenly, but decode more of their neighbours.
         has_rim, group = any(read.halo for read in job.reads), math.prod(job.group)
         even = math.ceil(len(job.grid) / workers / (1 if has_rim else 4))
-        self.part_groups = max(min(room, even, MOST_TASK_BLOCKS) // group, 1)
+        most = MOST_TASK_BLOCKS if job.is_in_rows and job.grid.counts[2] <= room else room
+        self.part_groups = max(min(most, even, MOST_TASK_BLOCKS) // group, 1)
         part = next(windows(Box.whole(job.group_counts), self.part_groups, job.is_in_rows))
         edges = job.grid.box(job.blocks_of(part)).shape
         may_share = self.sent and not job.is_in_rows and room >= 2 * group
@@ -202,5 +203,5 @@ def _compute_alone(
     wanted[part.slices()] = own
     with worker_reusing_memory():
         for window in windows_of(job, wanted, part, room, 1):
-            get_sync(*window.graph(gather, 1))
+            window.compute(get_sync, gather)
     return done

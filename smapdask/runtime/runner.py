@@ -168,11 +168,10 @@ class Runner:
     def _on_threads(self, job: BlockJob, wanted: np.ndarray, room: int, gather: Gatherer) -> None:
         from dask.threaded import get
 
-        ahead = 2 * self.workers
         # Leaving the pool waits for running tasks, so none writes after an error or Ctrl-C.
         with ThreadPoolExecutor(self.workers) as pool:
-            for window in windows_of(job, wanted, Box.whole(job.group_counts), room, ahead):
-                get(*window.graph(gather, ahead), pool=pool)
+            for window in windows_of(job, wanted, Box.whole(job.group_counts), room, self.workers):
+                window.compute(partial(get, pool=pool), gather)
 
 
 def _looked(

@@ -16,6 +16,7 @@ from smapdask.runtime.grid import in_layers, windows
 from smapdask.volume import Volume
 
 MOST_BLOCKS = 1024  # the graph itself takes memory
+READ = "read"
 Place = tuple[int, ...]  # of a chunk in a graph: (0, z, y, x)
 
 
@@ -26,17 +27,30 @@ class Window:
     Attributes:
         blocks: A box of the grid's blocks.
         wanted: Those that are still to do, in the order in which to do them.
+        ahead: If not 0, nothing is read until its first block is only so many turns away.
     """
 
     job: BlockJob
     blocks: Box
     wanted: list[Triple]
+    ahead: int
 
-    def graph(self, gather: Gatherer | None, ahead: int = 0) -> tuple[Any, list[Any]]:
-        """With a key for each wanted block. Its value is the outcome, unless that is gathered.
+    def compute(self, get: Callable[..., Any], gather: Gatherer) -> None:
+        """With one of Dask's local schedulers. Alone it would take the newest task first."""
+        graph, keys = self.graph(gather)
+        turns = {key[1:]: turn for turn, key in enumerate(keys)}
 
-        If `ahead` is given, nothing is read until its first block is only so many behind it.
-        """
+        def urgency(key: Any) -> int:
+            """Reads, and the slices that are cut for neighbours, come before any block."""
+            return 1 if key[0].startswith(READ) else -turns.get(key[1:], -1)
+
+        def take_turns(key: Any, result: Any, graph: Any, state: Any, thread: Any) -> None:
+            state["ready"].sort(key=urgency)
+
+        get(graph, keys, callbacks=[(None, None, None, take_turns, None)] * bool(self.ahead))
+
+    def graph(self, gather: Gatherer | None) -> tuple[Any, list[Any]]:
+        """With a key for each wanted block. Its value is the outcome, unless that is gathered."""
         import dask.array as da
         from dask.optimization import cull
 
@@ -46,36 +60,34 @@ class Window:
         before = [rim * (first > 0) for first in start]
         after = [rim * (end < count) for end, count in zip(stop, job.grid.counts, strict=True)]
         places = {(0, *(np.add(index, before) - start).tolist()): index for index in self.wanted}
-        sources = [self._source(read, before, after) for read in reads]
-        arrays = [source.rechunk(chunks, method="tasks") for source, chunks in sources]
+        sources, arrays, halos = zip(
+            *(self._input(read, before, after) for read in reads), strict=True
+        )
         is_cut = np.array(arrays[0].numblocks) > 1
         summaries = da.map_overlap(
             _Task(_compute, job, places, gather),
             *arrays,
-            depth=[tuple((read.halo * is_cut).tolist()) for read in reads],
+            depth=[tuple((halo * is_cut).tolist()) for halo in halos],
             boundary="none",
             trim=False,
             align_arrays=False,
             allow_rechunk=False,
             meta=np.empty((0, 0, 0, 0), object),
-            name=f"block-{uuid4().hex}",
+            name=_name("block"),
         )
         keys = [(summaries.name, *place) for place in places]
-        if not 0 < ahead < len(keys) or self.job.reads_dask:
+        if not 0 < self.ahead < len(keys):
             return summaries.dask.cull(set(keys)), keys
         graph = dict(summaries.dask)
-        for source, _ in sources:
-            for place, turn in _first_turns(list(places), source.numblocks, rim).items():
-                if turn >= ahead:
-                    graph[source.name, *place] = (
-                        _first,
-                        graph[source.name, *place],
-                        keys[turn - ahead],
-                    )
+        for source, halo in zip(sources, halos, strict=True):
+            for place, turn in _first_turns(list(places), source.numblocks, halo > 0).items():
+                if turn >= self.ahead:
+                    key = source.name, *place
+                    graph[key] = _first, graph[key], keys[turn - self.ahead]
         return cull(graph, keys)[0], keys
 
-    def _source(self, read: Read, before: list[int], after: list[int]) -> tuple[Any, Any]:
-        """The array as it is read, and the chunks that it is to have."""
+    def _input(self, read: Read, before: list[int], after: list[int]) -> tuple[Any, Any, int]:
+        """The array as it is read, then with a chunk for each block, and the halo they lack."""
         import dask.array as da
 
         volume, rim, cuts = read.volume, max(read.halo, 1), []
@@ -86,32 +98,46 @@ class Window:
         if volume.is_dask:
             box = Box(triple(along[0] for along in cuts), triple(along[-1] for along in cuts))
             piece = volume.arrange(volume.array[volume.index(box)])
-            return piece.astype(volume.dtype), chunks
-        meta, sizes = np.empty((0, 0, 0, 0), volume.dtype), chunks
-        if volume.is_in_rows:  # then the blocks side by side share one read
-            cuts[2], sizes = [cuts[2][0], cuts[2][-1]], (*chunks[:3], (sum(chunks[3]),))
-        task = _Task(_read, volume, cuts)
-        return da.map_blocks(task, chunks=sizes, meta=meta, name=f"read-{uuid4().hex}"), chunks
+            return piece, piece.astype(volume.dtype).rechunk(chunks), read.halo
+        lazily = partial(da.map_blocks, meta=np.empty((0, 0, 0, 0), volume.dtype))
+        if not volume.is_in_rows:
+            array = lazily(_Task(_read, volume, cuts, 0), chunks=chunks, name=_name(READ))
+            return array, array, read.halo
+        # The blocks side by side share one read. In plain rows, its halo costs only its own bytes.
+        row, sizes = [*cuts[:2], [cuts[2][before[2]], cuts[2][-1 - after[2]]]], (*chunks[:3], (1,))
+        bands = lazily(_Task(_read, volume, row, read.halo), chunks=sizes, name=_name(READ))
+        task = _Task(_cut, cuts[2], read.halo, max(row[2][0] - read.halo, 0))
+        repeated = da.concatenate([bands] * len(chunks[3]), axis=3)
+        return bands, lazily(task, repeated, chunks=chunks, name=_name("cut")), 0
 
 
 def windows_of(
-    job: BlockJob, wanted: np.ndarray, groups: Box, room: int, ahead: int
+    job: BlockJob, wanted: np.ndarray, groups: Box, room: int, threads: int
 ) -> Iterator[Window]:
     """For the `wanted` among a box of `groups`, such that about `room` blocks of input are held.
 
-    A graph holds memory in proportion to its size, unless its reads wait for their turn. Then
-    a layer of blocks is enough, and a long window spares decoding its rims.
+    A graph holds memory in proportion to its size, unless its reads wait for their turn. Then one
+    layer of blocks is enough, or one row, and a long window spares decoding its rims.
     """
-    group, in_rows = sorted(job.group), job.is_in_rows
-    widest = (room - ahead) // (group[1] * group[2])
-    is_long = (
-        widest > 3 and not (in_rows or job.reads_dask) and any(read.halo for read in job.reads)
-    )
-    most = max(MOST_BLOCKS, 4 * ahead) if is_long else min(room, max(MOST_BLOCKS, 4 * ahead))
+    group, in_rows, row = sorted(job.group), job.is_in_rows, job.blocks_of(groups).shape[2]
+    ahead, widest = 2 * threads - 1, 0
+    if job.reads_dask:
+        ahead, is_long = 0, False
+    elif in_rows:
+        is_long = row <= room and all(read.volume.is_in_rows for read in job.split()[1])
+        ahead = max(min(room - row, 2 * (threads - 1) + row * (threads > 1)), 1) * is_long
+    else:
+        widest = (room - ahead) // (group[1] * group[2])
+        is_long = widest > 3 and any(read.halo for read in job.reads)
+    most = max(MOST_BLOCKS, 8 * threads) if is_long else min(room, max(MOST_BLOCKS, 8 * threads))
     for part in windows(groups, max(most // math.prod(group), 1), in_rows, widest * is_long):
         for box in windows(job.blocks_of(part), most, in_rows):
             if blocks := job.wanted_blocks(wanted, box):
-                yield Window(job, box, blocks if in_rows else in_layers(blocks, box))
+                yield Window(job, box, blocks if in_rows else in_layers(blocks, box), ahead)
+
+
+def _name(kind: str) -> str:
+    return f"{kind}-{uuid4().hex}"
 
 
 def _first_turns(places: list[Place], counts: Place, rim: int) -> dict[Place, int]:
@@ -158,6 +184,11 @@ def _compute(
     return gather(index, outcome) if gather else (index, outcome)
 
 
-def _read(volume: Volume, cuts: list[list[int]], block_id: Place) -> np.ndarray:
+def _read(volume: Volume, cuts: list[list[int]], halo: int, block_id: Place) -> np.ndarray:
     z, y, x = (along[i : i + 2] for along, i in zip(cuts, block_id[1:], strict=True))
-    return volume.read(Box((z[0], y[0], x[0]), (z[1], y[1], x[1])))
+    return volume.read(Box((z[0], y[0], x[0]), (z[1], y[1], x[1])).grown(halo, volume.shape))
+
+
+def _cut(cuts: list[int], halo: int, first: int, block_id: Place, band: np.ndarray) -> np.ndarray:
+    start, stop = cuts[block_id[3] : block_id[3] + 2]
+    return band[..., max(start - halo, 0) - first : stop + halo - first]
