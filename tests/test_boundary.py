@@ -1,5 +1,7 @@
 """The boundary stage's kernels, and what the stage gains."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -40,7 +42,7 @@ def fast_softmax(gaps):
 
 
 def plain_stage(boundary, greys, costs, labels):
-    valid = labels != 0
+    valid, certain = labels != 0, False
     gaps = -9.0 * (labels != np.arange(1, len(costs) + 1)[:, None, None, None])
     for step in boundary.steps:
         chances = fast_softmax(gaps) * valid
@@ -52,7 +54,8 @@ def plain_stage(boundary, greys, costs, labels):
         scores = np.array([stencil_sum(p, step.class_stencil) for p in chances])
         scores += np.tensordot(boundary.loadings, by_channel, 1) + step.carry * gaps
         scores += step.biases[:, None, None, None] - step.trust * costs / NAT
-        gaps = np.maximum(scores - scores.max(axis=0), -9)
+        gaps = np.where(certain, gaps, np.maximum(scores - scores.max(axis=0), -9))
+        certain = (gaps > -9).sum(axis=0) == 1
     return softmax(gaps, axis=0) * valid
 
 
@@ -70,12 +73,18 @@ def test_the_stage_in_several_bands(classes):
     check_stage((3, 200, 600), classes, 1, 3, 1)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("width", [20, 300])
+def test_certain_voxels_are_kept_and_the_rest_decided(classes, width):
+    check_stage((9, 30, width), classes, 1, 3, 2, share_in_doubt=0.01)
+
+
 def random_stencil(random, spread, reach):
     lengths = (np.indices((reach + 1,) * 3) ** 2).sum(axis=0)
     return random.normal(0, spread, lengths.shape) * (lengths <= SIZES[reach])
 
 
-def check_stage(shape, classes, channels, steps, seed):
+def check_stage(shape, classes, channels, steps, seed, share_in_doubt=1):
     random = np.random.default_rng(seed)
     labels = random.integers(0, classes + 1, shape, np.uint8)
     codes = random.integers(1, 200, (channels, *shape), np.uint16) * (labels != 0)
@@ -92,6 +101,11 @@ def check_stage(shape, classes, channels, steps, seed):
         )
         for reach in random.choice([1, 3], steps)
     ]
+    if share_in_doubt < 1:  # the first step trusts the costs, and the second would undo that
+        losers = np.arange(classes)[:, None, None, None] != random.integers(classes, size=shape)
+        is_sure = (random.random(shape) > share_in_doubt) & (labels != 0)
+        costs = np.where(is_sure, 1 + 12 * NAT * losers, costs).astype(np.int16)
+        weights[:2] = replace(weights[0], trust=1.8), replace(weights[1], trust=-1)
     centres, loadings = random.normal(size=(2, classes, channels))
     one = np.ones(channels)
     boundary = Boundary(

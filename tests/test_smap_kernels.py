@@ -16,16 +16,17 @@ from smapdask.smap.mixtures import fit_mixture
 
 from equations import equation_17, equation_22, equation_23
 
-shapes = st.tuples(*[st.integers(1, 7)] * 3)
+shapes = st.tuples(st.integers(1, 5), st.integers(1, 5), st.integers(1, 7) | st.integers(30, 67))
 factor_sets = st.tuples(*[st.integers(1, 2)] * 3)
 seeds = st.integers(0, 2**32)
 
 
 def random_evidence(random, shape, classes, by_table):
     """The evidence, and its cost at each site. A tenth of the sites have no data."""
-    table = random.integers(1, 6 * NAT, (classes, 10)).astype(np.int16)
+    levels = random.choice([10, 256])  # the table of 8 bits has a look-up of its own
+    table = random.integers(1, 6 * NAT, (classes, levels + 1)).astype(np.int16)
     table[:, 0] = 0
-    codes = random.integers(0, 10, shape).astype(np.uint16)
+    codes = random.integers(1, levels + 1, shape, np.uint16) * (random.random(shape) > 0.1)
     field = np.ascontiguousarray(table[:, codes])
     return Evidence(shape, table, codes.ravel()) if by_table else Evidence.from_field(field), field
 
@@ -113,6 +114,15 @@ def test_grey_codes_round_and_clip(dtype):
     codes = np.empty(5, np.uint16)
     encode(np.array([0, 10, 13, 15, 120], dtype), 10, 4, 20, codes)
     assert codes.tolist() == [1, 1, 2, 2, 20]
+
+
+@given(shapes, st.sampled_from(["u1", "u2", "f4"]), st.integers(0, 3), seeds)
+def test_a_crop_is_encoded_where_it_is_valid(shape, dtype, margin, seed):
+    random = np.random.default_rng(seed)
+    values = random.integers(0, 256, np.add(shape, margin)).astype(dtype)[margin:, margin:, margin:]
+    valid, codes = random.random(shape) > 0.3, np.empty(shape, np.uint16)
+    encode(values, 0, 1, 256, codes, valid)
+    assert np.array_equal(codes, (values + 1.0) * valid)
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])

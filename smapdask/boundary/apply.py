@@ -86,7 +86,7 @@ class PlaneBuffers:
         self.frame = np.array([box.shape, box.start, labels.strides])
 
     def flat(self, labels: np.ndarray) -> np.ndarray:
-        span = np.dot(np.subtract(labels.shape, 1), labels.strides) + 1
+        span = int(np.dot(np.subtract(labels.shape, 1), labels.strides)) + 1
         return np.lib.stride_tricks.as_strided(labels, (span,), (1,))
 
     def new_data(self, live: int) -> tuple[np.ndarray, np.ndarray]:

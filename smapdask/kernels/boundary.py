@@ -15,8 +15,6 @@ then m for each channel. All are 0 where there is no data. `doubts` has a row fo
 `data`, with a bit for each voxel that is still to be decided.
 """
 
-from typing import Any
-
 import numpy as np
 
 from smapdask.kernels.costs import squared
@@ -174,8 +172,8 @@ def _take_chances(
 def _activate(
     scores: Address,
     wanted: np.ndarray,
-    floor: int,
-    coarseness: int,
+    floor: np.int64,
+    coarseness: np.int64,
     centres: np.ndarray,
     doubts: np.ndarray,
     data: np.ndarray,
@@ -216,7 +214,7 @@ def start(
     """Plane z's first state from its gaps. Every voxel with data is in doubt."""
     gaps, own, rivals = data[z % len(doubts)], doubts[z % len(doubts)], centres.shape[1] - 1
     states, scores = (ring[-1], ring[z % (len(ring) - 1)]), onwards(work, FIRST_SUMS)
-    limits: Any = np.int64(-WIDEST_GAP), np.int64(1)  # or each constant would compile anew
+    floor, coarseness = np.int64(-WIDEST_GAP), np.int64(1)  # constants would compile it anew
     every, present = work[:LIST], work[LIST : 2 * LIST].view(np.uint32)
     for vector in range(0, own.size, STRIP // LANES):
         first, strip = row_start(pitch, 0) + vector * LANES, own[vector : vector + STRIP // LANES]
@@ -228,7 +226,7 @@ def start(
                 seen |= bits(unequal(gap, 0))
             strip[n] = present[n] = seen
         wanted, spare = every[: strip.size], onwards(work, 2 * LIST)
-        _activate(scores, wanted, *limits, centres, present, gaps, states, first, spare)
+        _activate(scores, wanted, floor, coarseness, centres, present, gaps, states, first, spare)
 
 
 @inlined

@@ -21,7 +21,9 @@ LANES = 32
 _FEATURES = vars(config)["CPU_FEATURES"]
 HAS_AVX512 = "+avx512bw" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
 REGISTER = LANES if HAS_AVX512 else LANES // 2  # for loops that would run out of registers
-Lanes = Address = Any  # for annotations: they exist only inside kernels
+# For annotations: they exist only inside kernels.
+Lanes = Any
+Address = Any
 Build = Callable[..., Any]  # (LLVM's builder, the operands' vectors) -> a vector
 _intrinsic: Callable[[Any], Any] = intrinsic  # its first argument is numba's own
 
@@ -144,7 +146,7 @@ def _generator(build: Build) -> Any:
         operands = (
             _resized(builder, value, kind.vector, builder.sext)
             if isinstance(given, _LanesType)
-            else _repeated(builder, context.cast(builder, value, given, kind.element))
+            else _repeated(builder, context.cast(builder, value, given, kind.element), kind.count)
             for given, value in zip(signature.args, arguments, strict=True)
         )
         return build(builder, *operands)

@@ -50,7 +50,7 @@ def _densest(labels: Volume, z: int, label: int) -> tuple[float, ...]:
         box = Box.at((z, corner[0], corner[1]), (1, PIECE, PIECE)).grown(0, labels.shape)
         sites = np.argwhere(labels.read(box)[0, 0] == label)
         if len(sites):
-            cells = sites // CELL @ [PIECE, 1]
+            cells = sites[:, 0] // CELL * PIECE + sites[:, 1] // CELL
             inside = sites[cells == np.bincount(cells).argmax()]
             best = max(best, (len(inside), tuple((inside.mean(axis=0) + corner).tolist())))
     return best[1]

@@ -78,7 +78,11 @@ class Window:
         keys = [(summaries.name, *place) for place in places]
         if not 0 < self.ahead < len(keys):
             return summaries.dask.cull(set(keys)), keys
-        graph = dict(summaries.dask)
+        # A neighbour's slice, whose place has a fraction, would keep its whole block alive.
+        graph = {
+            key: (np.copy, task) if any(at % 1 for at in key[1:]) else task
+            for key, task in summaries.dask.items()
+        }
         for source, halo in zip(sources, halos, strict=True):
             for place, turn in _first_turns(list(places), source.numblocks, halo > 0).items():
                 if turn >= self.ahead:
@@ -125,7 +129,8 @@ def windows_of(
         ahead, is_long = 0, False
     elif in_rows:
         is_long = row <= room and all(read.volume.is_in_rows for read in job.split()[1])
-        ahead = max(min(room - row, 2 * (threads - 1) + row * (threads > 1)), 1) * is_long
+        more_rows = min(room // row - 1, math.ceil(3 * (threads - 1) / row))
+        ahead = 1 + row * more_rows if is_long else 0
     else:
         widest = (room - ahead) // (group[1] * group[2])
         is_long = widest > 3 and any(read.halo for read in job.reads)

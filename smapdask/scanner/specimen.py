@@ -69,9 +69,8 @@ def may_be_a_specimen(matter: Matter) -> bool:
     least = (
         LEAST_IF_DARK / 2 if matter.kind == "darker" else LEAST_IF_UNCLEAR * (not matter.is_clear)
     )
-    return (
-        (matter.contrast > 1).mean() > least / 2 and matter.is_surrounded and matter.share > least
-    )
+    stands_out = bool((matter.contrast > 1).mean() > least / 2)
+    return stands_out and matter.is_surrounded and matter.share > least
 
 
 def _closer_box(seen: Survey) -> Box | None:
