@@ -3,7 +3,7 @@
 python benchmarks/command_load.py [WORKERS]
 
 The workers are threads of one other process. Each task carries the function of a real labelling
-pass, and gives back its summary, but computes nothing.
+pass, and gives back its summary, but computes nothing. A part that shares its faces is eight tasks.
 """
 
 import copy
@@ -32,7 +32,7 @@ from smapdask.volume import Volume
 
 import phantoms
 
-TASKS = 1000
+SIDE, EDGE = 10, 4  # parts, and voxels in each
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
@@ -55,10 +55,15 @@ def stand_in(function, summary, core, source):
     return [], copy.deepcopy(summary)
 
 
-def blank(shape):
+def part_load(runner, function, halo, idle):
+    """Milliseconds of this process, which holds the scheduler too."""
     import zarr
 
-    return Volume(zarr.zeros(shape, dtype="u1"), "zyx")
+    grid = Grid((SIDE * EDGE,) * 3, (EDGE,) * 3)
+    source = Volume(zarr.zeros(grid.shape, chunks=grid.block, dtype="u1"), "zyx")
+    begun, wall = time.process_time(), time.monotonic()
+    runner.map_blocks(None, function, grid, [Read(source, halo)])
+    return 1000 * (time.process_time() - begun - idle * (time.monotonic() - wall)) / len(grid)
 
 
 def task_load(count, folder):
@@ -74,15 +79,14 @@ def task_load(count, folder):
                     begun = time.process_time()
                     time.sleep(5)
                     idle = (time.process_time() - begun) / 5
-                    runner = Runner(count, crew=crew, window_bytes=1, checkpoint=Checkpoint(folder))
-                    grid = Grid((TASKS, 1, 1), (1, 1, 1))
-                    begun, wall = time.process_time(), time.monotonic()
-                    runner.map_blocks(None, function, grid, [Read(blank(grid.shape))])
-                    busy = time.process_time() - begun - idle * (time.monotonic() - wall)
+                    # As if there were a worker for each block, so that a block is a part.
+                    runner = Runner(SIDE**3, crew=crew, checkpoint=Checkpoint(folder))
+                    alone, sharing = (part_load(runner, function, halo, idle) for halo in (0, 1))
             finally:
                 workers.kill()
-    print(f"{count} workers: {1000 * busy / TASKS:.1f} ms of the command and its scheduler a task,")
-    print(f"and {1000 * idle / count:.2f} ms a second for each worker's heartbeat.")
+    print(f"With {count} workers, a part costs the command and its scheduler {alone:.1f} ms,")
+    print(f"or {sharing:.1f} ms if it shares its faces.")
+    print(f"Each worker's heartbeat costs {1000 * idle / count:.2f} ms a second.")
 
 
 def file_count(folder):

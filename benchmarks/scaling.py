@@ -1,50 +1,74 @@
-"""One worker on one core against two on two, and what a run costs its driver and its storage.
+"""How the default job scales with threads and with a cluster's workers, and what it reads.
 
-python benchmarks/scaling.py
+python benchmarks/scaling.py [--blocks Z Y X] [COUNT ...]
+
+Each worker has a core of its own, and the command shares those. Bytes are counted by Linux.
 """
 
+import argparse
 import os
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from memory import make_scan
-from timing import fastest, local_cluster, time_process
+from timing import local_cluster, time_process
 
 CORES = sorted(os.sched_getaffinity(0))
 
 
-def on_threads(job, workers):
-    os.sched_setaffinity(0, CORES[:workers])  # or Zarr's helper threads would use a spare core
-    return time_process(*job, "--workers", str(workers))
+def bytes_read():
+    """By this process, by its children that have ended, and by those that live."""
+    family = psutil.Process(), *psutil.Process().children(recursive=True)
+    return sum(each.io_counters().read_chars for each in family)
 
 
-def on_cluster(job, workers):
-    os.sched_setaffinity(0, CORES[:workers])
-    with local_cluster(workers) as cluster:
-        timing = time_process(*job, "--scheduler", cluster.scheduler_address)
-        print(f"{workers} worker(s) ran {cluster.scheduler.n_tasks} tasks; the driver: {timing}")
-    return timing
+def measured(*command):
+    before = bytes_read()
+    return time_process(*command).seconds, bytes_read() - before
 
 
-def main(folder):
-    source, output = folder / "scan.zarr", folder / "out.ome.zarr"
-    voxels = make_scan(source, (8, 8, 8), np.uint8).size
-    job = [sys.executable, "-m", "smapdask", "segment", source, output, "--classes", "2"]
-    job.append("--overwrite")
-    kinds = {"Threads": on_threads, "LocalCluster": on_cluster}
-    timings = fastest([partial(run, job, n) for run in kinds.values() for n in (1, 2)], rounds=2)
-    print(f"\n| {voxels / 1e9:.1f} Gvoxel | One worker | Two | Ratio |\n|---|---|---|---|")
-    for name, one, two in zip(kinds, timings[::2], timings[1::2], strict=True):
-        ratio = one.seconds / two.seconds
-        print(f"| {name} | {one.seconds:.0f} s | {two.seconds:.0f} s | {ratio:.2f} |")
-    stored = sum(file.stat().st_size for file in output.rglob("*") if file.is_file())
-    print(f"\nThe result holds {stored / voxels:.2f} bytes a voxel.")
+def segment(source, *options):
+    output = source.with_name("out.ome.zarr")
+    return sys.executable, "-m", "smapdask", "segment", source, output, "--overwrite", *options
+
+
+def on_threads(source, small, count):
+    return measured(*segment(source, "--workers", str(count)))
+
+
+def on_cluster(source, small, count):
+    with local_cluster(count) as cluster:
+        address = "--scheduler", cluster.scheduler_address
+        time_process(*segment(small, *address, "--chunks", "64"))  # the workers import and load
+        return measured(*segment(source, *address))
+
+
+def main(folder, blocks, counts):
+    source, small = folder / "scan.zarr", folder / "small.zarr"
+    voxels = make_scan(source, blocks, np.uint8).size
+    make_scan(small, (1, 1, 1), np.uint8)
+    time_process(*segment(small))  # fills the kernel cache
+    stored = sum(file.stat().st_size for file in source.rglob("*") if file.is_file())
+    print(f"| {voxels / 1e9:.1f} Gvoxel | Threads, s | Times read | Cluster, s | Times read |")
+    print("|---" * 5 + "|")
+    for count in counts:
+        os.sched_setaffinity(0, CORES[:count])
+        runs = (run(source, small, count) for run in (on_threads, on_cluster))
+        cells = (f"{seconds:.1f} | {size / stored:.2f}" for seconds, size in runs)
+        print(f"| {count} |", " | ".join(cells), "|", flush=True)
+    labels = (folder / "out.ome.zarr").rglob("*")
+    size = sum(file.stat().st_size for file in labels if file.is_file())
+    print(f"\nThe result holds {size / voxels:.2f} bytes a voxel.")
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("counts", nargs="*", type=int, default=[1, len(CORES)])
+    parser.add_argument("--blocks", nargs=3, type=int, default=[8, 8, 8], help="of 256³ voxels")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary))
+        main(Path(temporary), tuple(arguments.blocks), arguments.counts)

@@ -8,6 +8,7 @@ go to its neighbours over the network.
 import itertools
 import math
 import pickle
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -24,7 +25,6 @@ MOST_TASK_BLOCKS = 64  # what a lost worker or a stopped run has to do again
 MOST_WASTE = 1.2  # of the scan, beyond which parts share their faces
 FEWEST_SHARING_BLOCKS = 8  # a part that shares costs the scheduler eight tasks
 TASKS_A_THREAD = 3  # sent ahead, so that a part's faces have time to arrive
-AROUND = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 
 
 class ClusterPass:
@@ -115,55 +115,59 @@ class _Exchange:
     """The parts of a `column`, each of a `span` of groups. Each is let go after its last use."""
 
     def __init__(self, owner: ClusterPass, column: Box, span: Triple, wanted: np.ndarray) -> None:
-        self.owner, self.span = owner, span
+        self.owner, self.span, self.column = owner, span, column
         places = map(triple, np.argwhere(np.ones(column.shape, bool)) + column.start)
         self.order = in_layers(
             (at for at in places if wanted[self.groups(at).slices()].any()), column
         )
-        self.waiting = set(self.order)
-        self.own: dict[tuple[int, Triple], Any] = {}
-        # (read, part, axis, side) -> its future, and the parts that have yet to take it
-        self.faces: dict[tuple[int, Triple, int, int], tuple[Any, set[Triple]]] = {}
+        self.waiting, self.loaded = set(self.order), set[Triple]()
+        # The futures that each part will be given, for each shared read.
+        self.due = defaultdict[Triple, dict[int, list[Any]]](lambda: defaultdict(list))
 
     def groups(self, place: Triple) -> Box:
-        box = Box.at(triple(np.multiply(place, self.span)), self.span)
-        return box.grown(0, self.owner.job.group_counts)
+        return self._groups(Box.at(place, (1, 1, 1)))
 
     def patches(self, place: Triple) -> dict[int, list[Any]]:
-        """For each shared read: the part, and a face of each neighbour in the column."""
-        found = {}
-        for index in self.owner.shared:
-            for near in self._around(place):
-                if (index, near) not in self.own:
+        """For each shared read: the part, and what it needs of its neighbours."""
+        for near in _around(place):
+            if near not in self.loaded:
+                self.loaded.add(near)
+                for index in self.owner.shared:
                     self._load(index, near)
-            found[index] = [self.own.pop((index, place))]
-            for near in map(triple, place + AROUND):
-                if near != place and (key := (index, near, *_facing(near, place))) in self.faces:
-                    face, takers = self.faces[key]
-                    found[index].append(face)
-                    takers.discard(place)
-                    if not takers:
-                        del self.faces[key]
         self.waiting.remove(place)
-        return found
+        return self.due.pop(place)
 
-    def _around(self, place: Triple) -> Iterator[Triple]:
-        return filter(self.waiting.__contains__, map(tuple, (place + AROUND).tolist()))
+    def _groups(self, parts: Box) -> Box:
+        start, stop = np.multiply(parts, self.span)
+        return Box(triple(start), triple(stop)).grown(0, self.owner.job.group_counts)
 
     def _load(self, index: int, place: Triple) -> None:
-        owner, read = self.owner, self.owner.job.reads[index]
-        box = owner.job.grid.box(owner.job.blocks_of(self.groups(place))).shrunk(read.factors)
-        held = owner.held.meeting(read.volume, box)
+        """Of a part beside the column, only the rim is kept."""
+        owner, job, read = self.owner, self.owner.job, self.owner.job.reads[index]
+        if min(self.groups(place).shape) <= 0:
+            return
+        part, column = (
+            job.grid.box(job.blocks_of(each))
+            for each in (self.groups(place), self._groups(self.column))
+        )
+        box = part.shrunk(read.factors).shared_with(read.box_for(column))
+        if not box:
+            return
+        held, faces = owner.held.meeting(read.volume, box), dict[tuple[int, int], Any]()
         own = owner.submit(_load, owner.shared[index], np.array(box), held, priority=1)
-        self.own[index, place] = own
-        for near in self._around(place):
-            if near != place:
-                if (key := (index, place, *_facing(place, near))) not in self.faces:
-                    self.faces[key] = (
-                        owner.submit(_face, own, *key[2:], read.halo, priority=2),
-                        set(),
-                    )
-                self.faces[key][1].add(near)
+        is_inside = self.column.shared_with(Box.at(place, (1, 1, 1)))
+        for near in filter(self.waiting.__contains__, _around(place)):
+            if near == place or not is_inside:
+                self.due[near][index].insert(0, own)
+                continue
+            if (facing := _facing(place, near)) not in faces:
+                faces[facing] = owner.submit(_face, own, *facing, read.halo, priority=2)
+            self.due[near][index].append(faces[facing])
+
+
+def _around(place: Triple) -> Iterator[Any]:
+    """It and its 26 neighbours."""
+    return itertools.product(*(range(at - 1, at + 2) for at in place))
 
 
 def _facing(place: Triple, other: Triple) -> tuple[int, int]:
