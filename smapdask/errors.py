@@ -24,7 +24,8 @@ def reading(path: object) -> Iterator[None]:
     except (InputError, LostWork, MemoryError):
         raise
     except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        first = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+        cause = getattr(first, "strerror", None) or str(first) or type(first).__name__
         raise InputError(f"cannot read {path}: {cause.splitlines()[0]}") from error
 
 

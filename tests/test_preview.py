@@ -17,7 +17,7 @@ from helpers import easy_scan, files_in, labels_of
 
 
 def test_a_preview_reads_a_part_and_gives_the_model_of_a_direct_run(tmp_path, monkeypatch, capsys):
-    image, truth = (np.tile(part, (20, 2, 2)) for part in easy_scan((50, 80, 80), noise=25))
+    image, truth = (np.tile(part, (10, 2, 4)) for part in easy_scan((50, 80, 80), noise=25))
     monkeypatch.chdir(tmp_path)
     np.save("scan.npy", image)
     voxels, read = [], Volume.read

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import uuid4
 
 from smapdask.cluster import worker_probe as remote
+from smapdask.cluster.tls_errors import keep_tls_errors_apart
 from smapdask.errors import InputError
 from smapdask.io.locks import repeating
 from smapdask.io.places import remove, write_whole
@@ -88,6 +89,9 @@ def enlisted(
     name, version = f"smapdask-{uuid4().hex}", remote.installed()
     if problem := client.run_on_scheduler(remote.version_problem, version):
         raise InputError(f"the scheduler {problem}")
+    if client.scheduler.address.startswith("tls://"):
+        keep_tls_errors_apart()
+        client.run_on_scheduler(keep_tls_errors_apart)
     few = [*inputs[: INPUTS_CHECKED // 2], *inputs[-INPUTS_CHECKED // 2 :]]
     sizes = {str(path.absolute()): path.stat().st_size if path.is_file() else None for path in few}
     probes = {folder.absolute() / f".{name}" for folder in folders}

@@ -21,6 +21,7 @@ from distributed.deploy.utils import nprocesses_nthreads
 from smapdask.cluster.certificate import write_certificate
 from smapdask.cluster.file import LOOPBACK, TLS_FILES, ClusterFile
 from smapdask.cluster.jobs import Jobs, job_cluster, replaced
+from smapdask.cluster.tls_errors import keep_tls_errors_apart
 from smapdask.errors import InputError
 from smapdask.runtime.machine import most_memory
 from smapdask.runtime.progress import Progress
@@ -30,6 +31,7 @@ from smapdask.runtime.progress import Progress
 def started(name: str, progress: Progress) -> Iterator[Client]:
     """A client that has a worker."""
     file = ClusterFile.load(name)
+    keep_tls_errors_apart()
     with ExitStack() as stack:
         try:
             shared = file.folder("shared-temp-directory") or Path.home()

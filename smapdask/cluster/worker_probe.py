@@ -70,6 +70,8 @@ async def examine(resource: str, needs: tuple[Any, ...], dask_worker: Any) -> An
     """The worker's problem. If it has none it gets the `resource`, and tells of its memory."""
     if problem := await asyncio.to_thread(Needs(*needs).problem):
         return problem
+    if dask_worker.address.startswith("tls://"):
+        import_module("smapdask.cluster.tls_errors").keep_tls_errors_apart()
     threads, limit = dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit
     await dask_worker.set_resources(**{resource: threads})
     allowed = import_module("smapdask.runtime.machine").most_memory()

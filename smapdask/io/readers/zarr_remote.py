@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from zarr.abc.store import RangeByteRequest, SuffixByteRequest
+from zarr.abc.store import RangeByteRequest
 from zarr.storage import FsspecStore
 
 METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
@@ -20,7 +20,12 @@ class PlainServer(FsspecStore):
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         try:
-            content = await super().get(key, prototype, byte_range)
+            return await super().get(key, prototype, byte_range)
+        except ValueError:  # fsspec's answer to a server that ignores the range
+            if not isinstance(byte_range, RangeByteRequest):
+                raise
+            whole = await self.get(key, prototype)
+            return whole[byte_range.start : byte_range.end]
         except Exception as error:
             # Who may not list a bucket is refused what is absent. Zarr asks for each kind of
             # metadata in turn; but a refused chunk must not be read as zeros.
@@ -30,9 +35,3 @@ class PlainServer(FsspecStore):
             if is_refused and key.rpartition("/")[2] in METADATA:
                 return None
             raise
-        if content is not None and isinstance(byte_range, SuffixByteRequest):
-            return content[-byte_range.suffix :]
-        if content is not None and isinstance(byte_range, RangeByteRequest):
-            is_whole = len(content) > byte_range.end - byte_range.start
-            return content[byte_range.start : byte_range.end] if is_whole else content
-        return content
