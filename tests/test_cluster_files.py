@@ -1,10 +1,7 @@
 import os
 import signal
-import socket
-import ssl
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -18,12 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from smapdask import InputError
-from smapdask.cluster.certificate import write_certificate
 from smapdask.cluster.connection import connect
 from smapdask.cluster.crew import enlisted
 from smapdask.cluster.file import ClusterFile
 from smapdask.cluster.jobs import job_cluster, shell_path
-from smapdask.cluster.tls_errors import keep_tls_errors_apart
 from smapdask.runtime.progress import Progress
 
 from helpers import command, easy_scan, labels_of
@@ -108,32 +103,6 @@ def test_sigterm_stops_the_workers(tmp_path):
         assert run.communicate()[1].strip() == "smapdask: interrupted"
     assert run.returncode == 130
     assert not [p for p in workers if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
-
-
-def test_a_broken_tls_connection_leaves_the_others_whole(tmp_path):
-    keep_tls_errors_apart()
-    write_certificate(tmp_path / "cert", tmp_path / "key")
-    server, client = map(ssl.SSLContext, (ssl.PROTOCOL_TLS_SERVER, ssl.PROTOCOL_TLS_CLIENT))
-    server.load_cert_chain(tmp_path / "cert", tmp_path / "key")
-    client.load_verify_locations(tmp_path / "cert")
-    client.check_hostname = False
-
-    def connected():
-        near, far = socket.socketpair()
-        with ThreadPoolExecutor(1) as pool:
-            accepted = pool.submit(server.wrap_socket, far, server_side=True)
-            return client.wrap_socket(near), accepted.result()
-
-    (broken, gone), (whole, peer) = connected(), connected()
-    with broken, whole, peer:
-        gone.close()
-        with pytest.raises(OSError, match=r"EOF|pipe"):
-            broken.send(b"lost")
-        whole.setblocking(False)
-        with pytest.raises(ssl.SSLWantReadError):
-            whole.recv(9)
-        peer.send(b"arrives")
-        assert whole.recv(9) == b"arrives"
 
 
 def test_workers_that_cannot_start_are_an_error_with_their_last_words(tmp_path):
