@@ -12,9 +12,11 @@ from scipy import ndimage
 import smapdask
 from smapdask.geometry import Box
 from smapdask.io.lazy import LazyArray
+from smapdask.scanner.envelope import distances
 from smapdask.scanner.outline import Outline
 from smapdask.scanner.survey import Cells
 
+import phantoms
 from helpers import SHARED, needs_shared
 
 SHAPE = (32, 88, 88)
@@ -196,6 +198,22 @@ def test_any_box_of_the_mask_is_where_its_depth_passes_the_margin(seed, strides)
     box = tuple(slice(*np.sort(random.integers(0, size + 1, 2))) for size in shape)
     assert (mask[box] == whole[box]).all()
     assert (whole == (depths > 1.5))[abs(depths - 1.5) > 1e-4].all()
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=3), st.floats(0, 1), st.integers(0, 99))
+def test_distances_are_euclidean(shape, share, seed):
+    random = np.random.default_rng(seed)
+    region, steps = random.random(shape) < share, random.uniform(1, 4, len(shape))
+    region.flat[seed % region.size] = False
+    expected = ndimage.distance_transform_edt(region, steps)
+    assert distances(region, steps) == pytest.approx(expected, rel=1e-5)
+
+
+def test_heavy_noise_over_a_fine_structure_needs_no_survey(monkeypatch):
+    monkeypatch.setattr("smapdask.scanner.glance._is_mostly_empty", lambda codes: True)
+    monkeypatch.setattr("smapdask.scanner.masks.locate", None)
+    image = np.pad(phantoms.make("alloy", (80, 80, 80))[0], (0, 80), "symmetric")
+    assert smapdask.fit(image, 2).outlined is False
 
 
 def test_fractions_are_of_the_specimen_for_any_blocks_and_a_model_remembers():

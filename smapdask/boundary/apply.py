@@ -144,7 +144,8 @@ def _filled(labels: np.ndarray, box: Box) -> Box | None:
     if own[:: max(len(own) - 1, 1), [0, -1]][..., [0, -1]].all():
         return box
     section = own.max(axis=0)
-    found = [np.flatnonzero(each) for each in (own.max(axis=(1, 2)), *map(section.max, (1, 0)))]
+    planes = np.ones(len(own)) if own[0].any() and own[-1].any() else own.max(axis=(1, 2))
+    found = [np.flatnonzero(each) for each in (planes, *map(section.max, (1, 0)))]
     if not found[0].size:
         return None
     first, last = np.transpose([each[[0, -1]] for each in found]) + box.start

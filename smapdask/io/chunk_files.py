@@ -7,7 +7,7 @@ and would read a lost chunk as zeros.
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from smapdask.io.shards import Shard, read_chunks, writing
 
 Index = tuple[slice, ...]
 CRC_BYTES = 4
+MOST_UNIFORM = 64
 
 
 class Part(NamedTuple):
@@ -66,6 +67,7 @@ class ChunkFiles(LazyArray):
     is_scratch: bool = False
     coarser: Any = None
     factors: tuple[int, ...] = ()
+    _uniform: dict[bytes, bytes] = field(default_factory=dict)
 
     def read(self, box: Index) -> np.ndarray:
         values = np.empty(sizes_of(box), self.dtype)
@@ -123,8 +125,16 @@ class ChunkFiles(LazyArray):
         chunk = np.ascontiguousarray(values, self.dtype.newbyteorder("<"))
         if chunk.shape != self.chunks:
             chunk = np.pad(chunk, [(0, n) for n in np.subtract(self.chunks, chunk.shape)])
-        stored: Any = self.codec.encode(chunk) if self.codec else chunk.data.cast("B")
+        stored: Any = self._compressed(chunk) if self.codec else chunk.data.cast("B")
         return [stored, crc32(stored).to_bytes(CRC_BYTES)] if self.is_scratch else [stored]
+
+    def _compressed(self, chunk: np.ndarray) -> bytes:
+        """Much of a scan may be air, or one phase. Such chunks are compressed once."""
+        if (value := chunk.flat[0]) != chunk.flat[-1] or chunk.min() != chunk.max():
+            return self.codec.encode(chunk)
+        if (key := value.tobytes()) not in self._uniform and len(self._uniform) < MOST_UNIFORM:
+            self._uniform[key] = self.codec.encode(chunk)
+        return self._uniform.get(key) or self.codec.encode(chunk)
 
     def _for_files(self, function: Callable[[Path, Part], None], box: Index) -> None:
         def call(part: Part) -> None:

@@ -99,7 +99,8 @@ def _count(codes: np.ndarray, labels: np.ndarray, bounds: np.ndarray, counts: np
     # Two tables in turn, so that a run of one value does not wait on its own last store.
     flat, columns = counts.reshape(-1), np.uint32(counts.shape[2])
     table = np.uint32(counts.shape[1] * counts.shape[2])
-    cells = np.empty(right - left, np.uint32)
+    cells, turns = np.empty(right - left, np.uint32), np.zeros(right - left, np.uint32)
+    turns[1::2] = table
     for z in range(bounds[0, 0], bounds[0, 1]):
         for y in range(bounds[1, 0], bounds[1, 1]):
             code, label = codes[z, y, left:right], labels[z + 1, y + 1, left + 1 :]
@@ -111,7 +112,7 @@ def _count(codes: np.ndarray, labels: np.ndarray, bounds: np.ndarray, counts: np
             flat[0] += code.size - (last - first)
             code, label = code[first:last], label[first:]
             for x in range(code.size):
-                cells[x] = label[x] * columns + code[x] + np.uint32(x & 1) * table
+                cells[x] = np.uint32(np.uint32(label[x] * columns) + code[x]) + turns[x]
             for x in range(code.size):
                 flat[cells[x]] += 1
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from smapdask.kernels.distances import FAR, spread_squares
 from smapdask.scanner.survey import Survey, finest
 
 FEWEST_PORES = 6  # fewer hollows of a size are the specimen's shape, not its porosity
@@ -42,15 +43,13 @@ def bounds(region: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
 
 
 def distances(region: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """From each cell to the nearest that is not in `region`. SciPy's takes thrice the memory."""
+    """From each cell to the nearest that is not in `region`. SciPy's is four times slower."""
     if region.all():
         return np.full(region.shape, np.dot(region.shape, steps), np.float32)
-    nearest = scipy.ndimage.distance_transform_edt(region, steps, False, True)
-    squares, places = np.zeros(region.shape, np.float32), np.ix_(*map(range, region.shape))
-    for found, own, step in zip(nearest, places, steps, strict=True):
-        found -= own
-        lengths = np.multiply(found, step, dtype=np.float32)
-        squares += np.square(lengths, out=lengths)
+    squares = np.multiply(region, np.float32(2 * FAR), order="C")
+    solid = squares.reshape((1,) * (3 - region.ndim) + region.shape)
+    for axis, step in zip(range(-region.ndim, 0), steps, strict=True):
+        spread_squares(np.moveaxis(solid, axis, -1), float(step))
     return np.sqrt(squares, out=squares)
 
 
