@@ -133,7 +133,7 @@ def main():
             for feature in arguments.features:
                 seconds, classes, found = timed(scans, feature, address)
                 cells = [f"{each:.1f}" for each in seconds] + [""] * (3 - len(seconds))
-                row = feature, *cells, str(classes), ", ".join(found)
+                row = feature, *cells, str(classes), ", ".join(key for key in found if found[key])
                 print("|", " | ".join(row), "|", flush=True)
 
 

@@ -10,6 +10,7 @@ from smapdask.geometry import Box, Level
 from smapdask.kernels.basins import basin_sums, basins, settled, steepness
 from smapdask.kernels.blur import blur_shares, blurred, gaussian_weights
 from smapdask.model import GreyScale
+from smapdask.scanner import shine
 from smapdask.scanner.brightness import Brightness, Term, fields_of
 from smapdask.scanner.cells import Boxes
 from smapdask.scanner.imaging import Scanner, clean_scan, fit_scanner
@@ -130,3 +131,15 @@ def test_the_scanner_is_recovered_from_true_labels(fringe):
     assert found.fringe == pytest.approx(fringe, abs=0.1)
     assert found.means == pytest.approx(true.means, abs=5)
     assert found.noise == pytest.approx(true.noise, rel=0.1)
+
+
+@given(shapes, st.floats(-3, 3), seeds)
+def test_no_voxel_is_more_solid_than_the_one_a_delay_before(shape, delay, seed):
+    codes = np.random.default_rng(seed).integers(0, 60, shape, np.uint16)
+    way, valid = (1 if delay > 0 else -1), codes != 0
+    means = blurred(codes, shine.IN_PLANE) * blur_shares(valid, shine.IN_PLANE)
+    solid = np.where(valid, np.minimum(means, 35), 35)[::way]
+    before = ndimage.shift(solid, (abs(delay), 0, 0), order=1, mode="nearest")
+    expected = np.maximum(codes - np.maximum(solid - before, 0)[::way], 1) * valid
+    shine.Shine(delay, 10, 35).remove(codes, GreyScale(1, 1, 60, 60, 1))
+    assert codes == pytest.approx(expected, abs=0.501)

@@ -31,14 +31,32 @@ def blurred(values: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
     return result
 
 
+def blurred_means(values: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
+    """Of the voxels of each channel (c, z, y, x) that have data. The others are 0, and stay so."""
+    means, (shares, planes) = (
+        [blurred(each, weights) for each in values],
+        _shares(values[0] != 0, weights),
+    )
+    for channel in means:
+        for plane, index in zip(channel, planes, strict=True):
+            plane *= shares[index]
+    return means[0][None] if len(means) == 1 else np.array(means)
+
+
 def blur_shares(valid: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
     """What turns `blurred` values, which are 0 where not `valid`, into means of the valid ones."""
-    reach, depth = len(weights[0]) // 2, len(valid)
-    if depth > 2 * reach + 1 and (valid == valid[0]).all():  # then all inner planes are alike
-        repeats = np.where(np.arange(2 * reach + 1) == reach, depth - 2 * reach, 1)
-        return blur_shares(valid[: 2 * reach + 1], weights).repeat(repeats, axis=0)
+    shares, planes = _shares(valid, weights)
+    return shares if len(shares) == len(planes) else shares[planes]
+
+
+def _shares(valid: np.ndarray, weights: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The planes of shares that differ, and which of them each plane has."""
+    reach, planes = len(weights[0]) // 2, np.arange(len(valid))
+    if len(valid) > 2 * reach + 1 and (valid == valid[0]).all():  # then all inner planes are alike
+        planes = np.minimum(planes, reach) + np.maximum(planes - (len(valid) - 1 - reach), 0)
+        valid = valid[: 2 * reach + 1]
     totals = blurred(valid, weights)
-    return np.divide(valid, np.maximum(totals, 1e-6, out=totals), out=totals)
+    return np.divide(valid, np.maximum(totals, 1e-6, out=totals), out=totals), planes
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from smapdask.kernels.jit import bare_kernel, clamped
+from smapdask.kernels.jit import bare_kernel, clamped, larger
 
 GAIN_RANGE = (0.3, 3.0)
 
@@ -61,3 +61,27 @@ def flatten(
             excess = np.float32(flat[i]) - middle - scale * offsets[i]
             code = clamped(middle + excess / clamped(one + gains[i], least, most), one, highest)
             flat[i] = np.int32(code + np.float32(0.5)) & -np.int32(flat[i] != 0)
+
+
+@bare_kernel
+def limit_by_earlier(
+    codes: np.ndarray, means: np.ndarray, top: np.float32, delay: float, way: int
+) -> None:
+    """Lower the `codes` by what their local `means` have risen over `delay` planes, up to `top`.
+
+    Planes follow each other in the direction `way` along z. This uses up the means.
+    """
+    depth, whole, part, one = len(codes), int(delay), np.float32(delay % 1), np.float32(1)
+    rows, planes = codes.reshape((depth, -1)), means.reshape((depth, -1))
+    start = 0 if way > 0 else depth - 1
+    for n in range(depth):
+        row, own = rows[start + way * n], planes[start + way * n]
+        for i in range(own.size):
+            own[i] = own[i] if (row[i] != 0) & (own[i] < top) else top
+        near = planes[start + way * max(n - whole, 0)]
+        far = planes[start + way * max(n - whole - 1, 0)]
+        for i in range(own.size):
+            rise = larger(own[i] - ((one - part) * near[i] + part * far[i]), np.float32(0))
+            row[i] = np.int32(np.rint(larger(np.float32(row[i]) - rise, one))) & -np.int32(
+                row[i] != 0
+            )

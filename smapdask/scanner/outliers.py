@@ -1,5 +1,7 @@
 """Hot pixels and saturation."""
 
+import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,11 +40,12 @@ class Outliers:
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         flawed = {}
         if any(top is not None for top in self.ceilings):
-            flawed["saturated"] = self.saturated(values) & (True if valid is None else valid)
+            at_top = self.saturated(values)
+            flawed["saturated"] = at_top if valid is None else at_top & valid
         if self.limits:
             values, flawed["hot"] = values.copy(), np.zeros(values.shape[1:], bool)
             for channel, (least, most) in zip(values, self.limits, strict=True):
-                beyond = (channel < least) | (channel > most)
+                beyond = _beyond(channel, least, most)
                 sites = np.unravel_index(
                     np.flatnonzero(beyond if valid is None else beyond & valid), beyond.shape
                 )
@@ -54,7 +57,9 @@ class Outliers:
         at_top = [
             v == top for v, top in zip(values, self.ceilings, strict=False) if top is not None
         ]
-        return np.logical_or.reduce(at_top) if at_top else np.zeros(values.shape[1:], bool)
+        return (
+            functools.reduce(np.logical_or, at_top) if at_top else np.zeros(values.shape[1:], bool)
+        )
 
 
 def find_outliers(values: np.ndarray, valid: np.ndarray, whole: Triple) -> Outliers:
@@ -100,6 +105,12 @@ def fade_into_saturation(values: np.ndarray, valid: np.ndarray, saturated: np.nd
         if is_near[beside].mean() > 2 * is_near[rest].mean() + 0.02:
             return True
     return False
+
+
+def _beyond(channel: np.ndarray, least: float, most: float) -> np.ndarray:
+    if channel.dtype.kind in "iu" and math.isfinite(least):  # or each would become a float
+        least, most = math.ceil(least), math.floor(most)
+    return (channel < least) | (channel > most)
 
 
 def _local_medians(

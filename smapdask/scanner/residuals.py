@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from smapdask.geometry import Box, Level
-from smapdask.kernels.blur import blur_shares, blurred, gaussian_weights
+from smapdask.kernels.blur import blurred_means, gaussian_weights
 from smapdask.kernels.jit import plain
 from smapdask.kernels.plateaus import clipped_residuals, insides, nearest_centres
 from smapdask.scanner.tables import Residuals
@@ -40,11 +40,7 @@ class Plateaus(NamedTuple):
     def local_means(self, codes: np.ndarray, level: Level) -> np.ndarray:
         """0 where there is no data."""
         weights = [gaussian_weights(self.smoothing * each) for each in level.closeness]
-        shares = blur_shares(codes[0] != 0, weights)
-        means = np.empty(codes.shape, np.float32)
-        for channel, mean in zip(codes, means, strict=True):
-            np.multiply(blurred(channel, weights), shares, out=mean)
-        return means
+        return blurred_means(codes, weights)
 
     def interiors(self, means: np.ndarray, level: Level) -> np.ndarray:
         """The label of the nearest centre to each local mean; 0 on edges and without data."""

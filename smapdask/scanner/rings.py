@@ -47,9 +47,11 @@ class Rings(NamedTuple):
 
     def add(self, table: np.ndarray, box: Box, fields: np.ndarray) -> None:
         z, quadrants, radii = self.indices(box)
-        fields[0] += (
-            table[0, z].reshape(len(z), -1).take(quadrants * table.shape[3] + radii, axis=1)
-        )
+        places = quadrants * table.shape[3] + radii
+        for cell in range(z[0], z[-1] + 1):
+            fields[0, z.searchsorted(cell) : z.searchsorted(cell + 1)] += table[0, cell].take(
+                places
+            )
 
     def along(self, axis: int) -> tuple[str, np.ndarray]:
         title, step = ("Radius", 1 / CELLS_A_VOXEL) if axis else ("z", self.slices)

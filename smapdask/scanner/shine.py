@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smapdask.kernels.blur import blur_shares, blurred, gaussian_weights
+from smapdask.kernels.blur import blurred_means, gaussian_weights
+from smapdask.kernels.flatten import limit_by_earlier
 from smapdask.model import GreyScale
 
 FINDING = "shine_through"
@@ -47,13 +48,8 @@ class Shine:
 
     def remove(self, codes: np.ndarray, scale: GreyScale) -> None:
         """In place, for `codes` (z, y, x): no voxel is more solid than the one `delay` before."""
-        codes, valid = (each[:: 1 if self.delay > 0 else -1] for each in (codes, codes != 0))
-        top = np.float32((self.solid - scale.low) / scale.step + 1)
-        here = np.where(valid, np.minimum(_means(codes), top), top)
-        whole, part = int(abs(self.delay)), np.float32(abs(self.delay) % 1)
-        for z, (plane, own) in enumerate(zip(codes, here, strict=True)):
-            before = (1 - part) * here[max(z - whole, 0)] + part * here[max(z - whole - 1, 0)]
-            plane[:] = np.rint(np.maximum(plane - np.maximum(own - before, 0), 1)) * valid[z]
+        top, way = (self.solid - scale.low) / scale.step + 1, 1 if self.delay > 0 else -1
+        limit_by_earlier(codes, _means(codes), np.float32(top), abs(self.delay), way)
 
 
 def find_shine(codes: np.ndarray, scale: GreyScale, pore: float, solid: float) -> Shine | None:
@@ -74,7 +70,7 @@ def find_shine(codes: np.ndarray, scale: GreyScale, pore: float, solid: float) -
 
 
 def _means(codes: np.ndarray) -> np.ndarray:
-    return blurred(codes, IN_PLANE) * blur_shares(codes != 0, IN_PLANE)
+    return blurred_means(codes[None], IN_PLANE)[0]
 
 
 def _softness(solidity: np.ndarray) -> np.ndarray:
