@@ -22,6 +22,7 @@ from smapdask.runtime.held import Held, read_patch, with_patches
 from smapdask.runtime.window import windows_of
 
 MOST_TASK_BLOCKS = 64  # what a lost worker or a stopped run has to do again
+PARTS_A_THREAD = 4  # at least, so that the work is shared out evenly
 MOST_WASTE = 1.2  # of the scan, beyond which parts share their faces
 FEWEST_SHARING_BLOCKS = 8  # a part that shares costs the scheduler eight tasks
 TASKS_A_THREAD = 3  # sent ahead, so that a part's faces have time to arrive
@@ -36,11 +37,13 @@ class ClusterPass:
         self.crew, self.job, self.held, self.workers, self.room = crew, job, held, workers, room
         # Dask would pickle these three times for each task, which was half of the command's work.
         self.sent = None if job.reads_dask else dumps(job)
-        # Small parts share out the work evenly, but decode more of their neighbours.
-        has_rim, group = any(read.halo for read in job.reads), math.prod(job.group)
-        even = math.ceil(len(job.grid) / workers / (1 if has_rim else 4))
-        most = MOST_TASK_BLOCKS if job.is_in_rows and job.grid.counts[2] <= room else room
-        self.part_groups = max(min(most, even, MOST_TASK_BLOCKS) // group, 1)
+        group, even = math.prod(job.group), math.ceil(len(job.grid) / (PARTS_A_THREAD * workers))
+        if job.is_in_rows and job.grid.counts[2] <= room:  # a row that is cut is read twice
+            row = job.group_counts[2] * group
+            most = min(max(row, even), math.ceil(len(job.grid) / workers))
+        else:
+            most = min(room, even)
+        self.part_groups = max(min(most, MOST_TASK_BLOCKS) // group, 1)
         part = next(windows(Box.whole(job.group_counts), self.part_groups, job.is_in_rows))
         edges = job.grid.box(job.blocks_of(part)).shape
         may_share = self.sent and not job.is_in_rows and room >= 2 * group
@@ -91,7 +94,9 @@ class ClusterPass:
     def _sharing(self, wanted: np.ndarray) -> Any:
         """In columns as wide as the cluster's memory allows. Only their rims are read twice."""
         job, span = self.job, np.ones(3, int)
-        most = min(FEWEST_SHARING_BLOCKS, self.room // 4, len(job.grid) // (4 * self.workers))
+        most = min(
+            FEWEST_SHARING_BLOCKS, self.room // 4, len(job.grid) // (PARTS_A_THREAD * self.workers)
+        )
         while 2 * math.prod(span * job.group) <= most:
             span[2 - (span * job.group)[::-1].argmin()] *= 2
         parts = Box.whole(shrunk(job.group_counts, triple(span)))

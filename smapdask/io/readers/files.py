@@ -13,6 +13,7 @@ from smapdask.io.places import is_remote
 from smapdask.volume import Volume
 
 REMOTE_READ_AHEAD = 64 << 10  # the default is tens of megabytes for each small read
+READ_AHEAD = 8 << 10  # Python's own would double a read of a few rows
 MOST_HEADER_BYTES = 4 << 20
 MOST_CODEC_RATIO = 50_000  # past what any codec makes of a blank plane
 MOST_LISTED = 12
@@ -22,8 +23,10 @@ NUMBER = re.compile(r"([0-9]+)")
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
     """Whatever goes wrong while it is open is reported under its name."""
-    options: dict[str, Any] = {"block_size": REMOTE_READ_AHEAD} if is_remote(path) else {}
-    with reading(path), path.open("rb", **options) as file:
+    ahead: dict[str, Any] = (
+        {"block_size": REMOTE_READ_AHEAD} if is_remote(path) else {"buffering": READ_AHEAD}
+    )
+    with reading(path), path.open("rb", **ahead) as file:
         yield file
 
 
