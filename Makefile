@@ -7,12 +7,10 @@ APT := $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install
 # A network of its own, with nothing in it but loopback.
 ISOLATED := $(SUDO) unshare --net sh -c \
 	'ip link set lo up && ip addr add 127.0.0.2/8 dev lo && exec "$$@"' sh
-NEWEST_PYTHON ?= 3.13
-LOWEST := --extra s3 --extra jobqueue --resolution lowest-direct --no-deps --only-binary :all:
 
 .PHONY: demo test lint browser bench package-check
 .PHONY: test-s3 test-slurm test-ssh test-tls test-schedules test-prefect test-kubernetes
-.PHONY: test-hosts test-lowest test-newest test-peers test-napari test-firefox bench-peers
+.PHONY: test-hosts test-portable test-peers test-napari test-firefox bench-peers
 
 demo: .venv/core.done
 	$(BIN)/smapdask demo
@@ -29,6 +27,10 @@ lint: .venv/test.done
 # Without it, the tests of the report in a browser are skipped.
 browser:
 	command -v chromedriver || { $(APT) chromium chromium-driver; }
+
+# The kernels as a processor without AVX2 or AVX-512 gets them.
+test-portable: .venv/test.done
+	NUMBA_CPU_NAME=generic $(BIN)/pytest -q tests/test_boundary.py tests/test_smap_kernels.py
 
 test-s3: .venv/test.done
 	$(BIN)/pytest -q tests/test_s3.py
@@ -73,19 +75,6 @@ test-firefox: .venv/test.done
 test-kubernetes: .venv/kubernetes-apart.done
 	.venv/kubernetes/bin/pytest -q --noconftest tests/services/on_kubernetes.py
 
-# TESTS may name fewer tests for these two.
-test-lowest: .venv/uv.done
-	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/lowest
-	$(BIN)/uv pip compile -q pyproject.toml $(LOWEST) -o .venv/lowest/versions.txt
-	$(BIN)/uv pip install -q -p .venv/lowest -c .venv/lowest/versions.txt -e '.[test]'
-	.venv/lowest/bin/pytest -q -n 2 --dist worksteal $(TESTS)
-
-# NEWEST_PYTHON may be a path. If there is no such Python, uv fetches it.
-test-newest: .venv/uv.done
-	$(BIN)/uv venv -q --clear --python $(NEWEST_PYTHON) .venv/newest
-	$(BIN)/uv pip install -q -p .venv/newest -e '.[test]'
-	.venv/newest/bin/pytest -q -n 2 --dist worksteal $(TESTS)
-
 bench: .venv/bench.done
 	test -x /usr/bin/time || { $(APT) time; }
 	$(BIN)/python benchmarks/speed.py
@@ -127,10 +116,6 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv/kubernetes
 	.venv/kubernetes/bin/python -m pip install -q kubernetes-validate jsonschema pytest pyyaml
 	.venv/kubernetes/bin/python -m pip install -q --no-deps dask-kubernetes
-	touch $@
-
-.venv/uv.done: | $(BIN)/python
-	$(BIN)/python -m pip install -q uv
 	touch $@
 
 .venv/%.done: pyproject.toml | $(BIN)/python

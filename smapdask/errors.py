@@ -21,7 +21,7 @@ def reading(path: object) -> Iterator[None]:
     """Name the file when a library fails on it. Decoders raise every kind of exception."""
     try:
         yield
-    except (InputError, LostWork, MemoryError):
+    except InputError, LostWork, MemoryError:
         raise
     except Exception as error:
         first = error.exceptions[0] if isinstance(error, ExceptionGroup) else error

@@ -36,11 +36,11 @@ class Box(NamedTuple):
     stop: Triple
 
     @classmethod
-    def at(cls, start: Triple, shape: Iterable[int]) -> "Box":
+    def at(cls, start: Triple, shape: Iterable[int]) -> Box:
         return cls(start, triple(a + n for a, n in zip(start, shape, strict=True)))
 
     @classmethod
-    def whole(cls, shape: Triple) -> "Box":
+    def whole(cls, shape: Triple) -> Box:
         return cls((0, 0, 0), shape)
 
     @property
@@ -55,21 +55,21 @@ class Box(NamedTuple):
         """The same as rows of (start, stop), for kernels."""
         return np.array([(span.start, span.stop) for span in self.slices(origin)])
 
-    def shrunk(self, factors: Triple) -> "Box":
+    def shrunk(self, factors: Triple) -> Box:
         return Box(shrunk(self.start, factors), shrunk(self.stop, factors))
 
-    def grown(self, margin: int, within: Triple) -> "Box":
+    def grown(self, margin: int, within: Triple) -> Box:
         return Box(
             triple(max(a - margin, 0) for a in self.start),
             triple(min(b + margin, size) for b, size in zip(self.stop, within, strict=True)),
         )
 
-    def shared_with(self, other: "Box") -> "Box | None":
+    def shared_with(self, other: Box) -> Box | None:
         start, stop = tuple(map(max, self.start, other.start)), map(min, self.stop, other.stop)
         box = Box(triple(start), triple(stop))
         return box if min(box.shape) > 0 else None
 
-    def without(self, inner: "Box") -> list["Box"]:
+    def without(self, inner: Box) -> list[Box]:
         """Up to six boxes that make up the rest."""
         (start, stop), rest = map(list, self), []
         for axis, (first, last) in enumerate(zip(*inner, strict=True)):
@@ -97,10 +97,10 @@ class Level(NamedTuple):
         steps = [step if size > 1 else math.inf for size, step in zip(*self, strict=True)]
         return tuple(min(steps) / step if step < math.inf else 0.0 for step in steps)
 
-    def pyramid(self, scales: int) -> list["Level"]:
+    def pyramid(self, scales: int) -> list[Level]:
         """This level and `scales` coarser ones."""
         return [self, *self.coarser().pyramid(scales - 1)] if scales else [self]
 
-    def coarser(self) -> "Level":
+    def coarser(self) -> Level:
         z, y, x = (step * factor for step, factor in zip(self.spacing, self.factors, strict=True))
         return Level(shrunk(self.shape, self.factors), (z, y, x))

@@ -45,7 +45,7 @@ class Measurement:
             names |= {f"{name}_map": MAP.format(name)} if self._has_map(name) else {}
         return {key: str(self.path / name) for key, name in names.items()} | self._summary
 
-    def map(self, name: str) -> "dask.array.Array":
+    def map(self, name: str) -> dask.array.Array:
         """The map of "objects" or of "thickness", if it was asked for."""
         if not self._has_map(name):
             raise InputError(f"there is no map of {name}: ask for it with maps={name!r}")

@@ -197,7 +197,7 @@ class Model:
         """Between the two nearest classes, in each channel's units; at least the noise."""
         return self.noise * max(np.sort(self.class_distances, axis=1)[:, 1].min(), 1)
 
-    def by_phase(self, voxels: np.ndarray) -> "Model":
+    def by_phase(self, voxels: np.ndarray) -> Model:
         """With one class a phase, given each class's `voxels`. It describes, and cannot label."""
         if not self.phases:
             return self
@@ -231,7 +231,7 @@ class Model:
         Path(path).write_text(self.to_json())
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Model":
+    def load(cls, path: str | PathLike[str]) -> Model:
         try:
             stored = json.loads((path if hasattr(path, "read_bytes") else Path(path)).read_bytes())
             if stored["format"] != FORMAT:
@@ -247,7 +247,7 @@ class Model:
             raise InputError(f"cannot use {path} as a model: {error}") from error
 
     @classmethod
-    def _from_json(cls, stored: dict[str, Any]) -> "Model":
+    def _from_json(cls, stored: dict[str, Any]) -> Model:
         for key in ("grey_scales", "mixtures", "thetas"):
             if not isinstance(stored[key], list):
                 raise ValueError(f"{key} must be a list")

@@ -77,15 +77,15 @@ class Result:
     exhibits: Exhibits
     path: Path | None = None
     folder: str = field(default_factory=os.getcwd)
-    saver: "Callable[[Result, Any, bool], Result] | None" = None
+    saver: Callable[[Result, Any, bool], Result] | None = None
 
     @property
-    def labels(self) -> "dask.array.Array":
+    def labels(self) -> dask.array.Array:
         """uint8: 1..K by rising mean, and 0 for masked or non-finite voxels."""
         return self.volume.data
 
     @property
-    def probabilities(self) -> "dask.array.Array | None":
+    def probabilities(self) -> dask.array.Array | None:
         """float32, with a leading axis of classes; 0 where the label is."""
         volume = self.probability_volume
         return volume.data.reshape(self.classes, *self.labels.shape) if volume else None
@@ -144,7 +144,7 @@ class Result:
             "warnings": self.warnings,
         }
 
-    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> "Result":
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> Result:
         """Write all that `output=path` would have, and return the result that reads from there."""
         assert self.saver, "results come from smapdask.segment"
         return self.saver(self, path, overwrite)

@@ -28,8 +28,8 @@ class Series:
         path: The OME-Zarr folder, if one was written.
     """
 
-    labels: "dask.array.Array"
-    probabilities: "dask.array.Array | None"
+    labels: dask.array.Array
+    probabilities: dask.array.Array | None
     model: Model
     fitted_at: int | None
     points: list[Point]

@@ -112,7 +112,7 @@ class Volume:
         return self.read_unit == (1, 1, self.shape[2]) and not self.is_dask
 
     @property
-    def data(self) -> "dask.array.Array":
+    def data(self) -> dask.array.Array:
         """A lazy array of ([c,] [z,] y, x). It has a channel axis only for several channels."""
         import dask.array as da
 

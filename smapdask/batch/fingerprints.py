@@ -35,7 +35,7 @@ class Fingerprint:
     content: str
 
     @classmethod
-    def of(cls, path: Path, sources: Iterable[Path] = ()) -> "Fingerprint":
+    def of(cls, path: Path, sources: Iterable[Path] = ()) -> Fingerprint:
         others = [
             str(source).removeprefix(f"{path.parent}/")
             for source in sources
@@ -49,7 +49,7 @@ class Fingerprint:
         except OSError:
             return False
 
-    def renewed(self, path: Path) -> "Fingerprint | None":
+    def renewed(self, path: Path) -> Fingerprint | None:
         """The fingerprint as it is now, or None if the scan has changed."""
         try:
             files = _files(path, self.others)
@@ -63,7 +63,7 @@ class Fingerprint:
         return now if same else None
 
     @classmethod
-    def _of(cls, files: list[tuple[Path, Stored]], others: list[str]) -> "Fingerprint":
+    def _of(cls, files: list[tuple[Path, Stored]], others: list[str]) -> Fingerprint:
         # Whole seconds, as archives and some file systems keep no more.
         times = digest([int(file.modified) for _, file in files])
         return cls(others, _versions(files), times, _content(files))

@@ -45,7 +45,7 @@ class Measuring:
     options: Options
 
     @classmethod
-    def parse(cls, setting: Setting, options: Options) -> "Measuring":
+    def parse(cls, setting: Setting, options: Options) -> Measuring:
         given = {key: ",".join(each.texts()) for key, each in setting.section(MEASURE_KEYS).items()}
         if "phase" not in given:
             setting.refuse("needs the key phase")
@@ -64,7 +64,7 @@ class Measuring:
             summary = json.loads((measured_of(output) / MEASURED).read_bytes())
             segmented = json.loads((folder_of(output) / SUMMARY).read_bytes())
             made = summary["recipe"] | {"input": None}, summary["result"]
-        except (FileNotFoundError, ValueError, KeyError):
+        except FileNotFoundError, ValueError, KeyError:
             return None
         recipe = json.loads(json.dumps(self.asked.given())) | {"input": None}
         return summary if made == (recipe, digest_of(segmented)) else None

@@ -22,7 +22,7 @@ class Fields(NamedTuple):
     folder: str
 
     @classmethod
-    def of(cls, scan: Path) -> "Fields":
+    def of(cls, scan: Path) -> Fields:
         suffix = FOLDER_SUFFIX if scan.is_dir() else FILE_SUFFIX
         return cls(suffix.sub("", scan.name) or scan.name, scan.parent.name)
 
@@ -52,7 +52,7 @@ class Glob:
     rest: str
 
     @classmethod
-    def parse(cls, setting: Setting) -> "Glob":
+    def parse(cls, setting: Setting) -> Glob:
         if FIELD.search(setting.text()):
             setting.refuse("takes wildcards such as *, not {name}")
         if WILDCARD.search(setting.text()) and (literal := path_of(setting)).exists():
@@ -83,7 +83,7 @@ class Template:
     rest: str
 
     @classmethod
-    def parse(cls, setting: Setting) -> "Template":
+    def parse(cls, setting: Setting) -> Template:
         root, rest = _split(setting, FIELD)
         if unknown := re.search(r"(?<!\$)\{[^/]*?\}|\*", FIELD.sub("", setting.text())):
             setting.refuse(f"may hold {{name}} and {{folder}}, not {unknown[0]}")

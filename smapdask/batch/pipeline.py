@@ -60,7 +60,7 @@ class Pipeline:
     measuring: Measuring | None
 
     @classmethod
-    def load(cls, file: Path) -> "Pipeline":
+    def load(cls, file: Path) -> Pipeline:
         top = Setting.load(file).section(
             KEYS, {"segment": (*OPTIONS, *GUIDES), "measure": MEASURE_KEYS}
         )
@@ -129,7 +129,7 @@ def _seconds(setting: Setting) -> float:
     text = setting.text()
     try:
         seconds = float(parse_timedelta(re.sub(r"min\w*$", "m", text)))
-    except (ValueError, KeyError, IndexError):
+    except ValueError, KeyError, IndexError:
         seconds = math.nan
     if not (text[0].isdigit() and 0 <= seconds < math.inf):
         setting.refuse(f"must be a time, such as 30s, 10m or 2h, not {text!r}")

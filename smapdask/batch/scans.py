@@ -45,7 +45,7 @@ class Item:
     replace: bool = False
 
     @classmethod
-    def of(cls, pipeline: Pipeline, fields: Fields, path: Path | None) -> "Item":
+    def of(cls, pipeline: Pipeline, fields: Fields, path: Path | None) -> Item:
         guides = {key: template.at(fields) for key, template in pipeline.guides.items()}
         return cls(pipeline.label(fields), fields, path, pipeline.output.at(fields), guides)
 

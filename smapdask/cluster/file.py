@@ -54,7 +54,7 @@ class ClusterFile:
     dask: dict[str, Any]
 
     @classmethod
-    def load(cls, name: str | Path) -> "ClusterFile":
+    def load(cls, name: str | Path) -> ClusterFile:
         path = Path(name).expanduser()
         top = Setting.load(path).section(("local", "ssh", "jobqueue", *DASK_SECTIONS))
         kinds: dict[str, Setting] = {kind: top[kind] for kind in ("local", "ssh") if kind in top}
@@ -103,7 +103,7 @@ def _value(key: str, setting: Setting, kind: str) -> Any:
         try:
             if (size := parse_bytes(text)) >= LEAST_MEMORY:
                 return size
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             pass
         setting.refuse(f"must be a size with its unit, such as 16GB, not {text!r}")
     return setting.text()

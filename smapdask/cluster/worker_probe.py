@@ -25,7 +25,7 @@ def installed() -> str:
 def version_problem(wanted: str) -> str | None:
     try:
         found = installed()
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         return f"has no smapdask in {sys.executable}: install {wanted} there"
     return None if found == wanted else f"runs smapdask {found}, and this is {wanted}"
 

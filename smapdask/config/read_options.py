@@ -59,7 +59,7 @@ class ReadOptions:
             return
         try:
             object.__setattr__(self, name, parser(value))
-        except (TypeError, ValueError, SyntaxError, OverflowError):
+        except TypeError, ValueError, SyntaxError, OverflowError:
             raise InputError(f"{name} must be {expected}, not {value!r}") from None
 
 

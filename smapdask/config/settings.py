@@ -28,7 +28,7 @@ class Setting:
     node: yaml.Node
 
     @classmethod
-    def load(cls, file: Path) -> "Setting":
+    def load(cls, file: Path) -> Setting:
         with reading(file), file.open("rb") as stream:
             data = stream.read(MOST_BYTES + 1)
             if len(data) > MOST_BYTES:
@@ -48,7 +48,7 @@ class Setting:
 
     def section(
         self, known: Collection[str] | None, inner: Mapping[str, Collection[str]] | None = None
-    ) -> dict[str, "Setting"]:
+    ) -> dict[str, Setting]:
         """The keys that have a value, spelt with hyphens.
 
         None allows any key. `inner` has the keys of sections in this one, to spot a lost indent.
@@ -78,7 +78,7 @@ class Setting:
             self.refuse("is in curly quotes: use straight ones")
         return value
 
-    def items(self) -> list["Setting"]:
+    def items(self) -> list[Setting]:
         """A list, of which one value is the shortest."""
         if not isinstance(self.node, yaml.SequenceNode):
             return [self]
@@ -109,7 +109,7 @@ class Setting:
         with reading(f"{self.key} in {self.file}"):
             return yaml.SafeLoader("").construct_object(self.node, deep=True)
 
-    def _entries(self) -> Iterator[tuple[str, "Setting"]]:
+    def _entries(self) -> Iterator[tuple[str, Setting]]:
         for key, value in self.node.value:
             name = key.value if isinstance(key, yaml.ScalarNode) else "?"
             path = f"{self.key}.{name}" if self.key else name

@@ -37,7 +37,7 @@ class Choice:
         count, tried = self.best.count, len(self.search.candidates)
         return f"Found {count} class{'es' * (count > 1)}: the best of {tried} candidates."
 
-    def with_fewer(self) -> "Choice":
+    def with_fewer(self) -> Choice:
         fewer = (each for each in self.search.candidates if each.count < self.best.count)
         best = max(filter(Candidate.holds_phases, fewer), key=Candidate.merit)
         return replace(self, best=best, labels=self.search.full_labels(best))

@@ -21,7 +21,7 @@ class Greys:
     _shares: dict[float, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, codes: np.ndarray, level: Level) -> "Greys":
+    def of(cls, codes: np.ndarray, level: Level) -> Greys:
         """Several channels are turned so that their noise is alike and independent."""
         valid, rows = codes[0] != 0, codes.reshape(len(codes), -1)
         sites = np.flatnonzero(valid)
@@ -51,7 +51,7 @@ class Greys:
         """Free what `smoothed` keeps for its next call."""
         self._shares.clear()
 
-    def binned(self) -> "Greys":
+    def binned(self) -> Greys:
         """On the next coarser level, where noise is weaker and blur is narrower."""
         level, factors = self.level.coarser(), self.level.factors
         pads = [

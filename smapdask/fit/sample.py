@@ -48,7 +48,7 @@ class Tiles:
     level: Level
 
     @staticmethod
-    def of(boxes: list[Box], finest: Level) -> "Tiles":
+    def of(boxes: list[Box], finest: Level) -> Tiles:
         sizes = np.max([box.shape for box in boxes], axis=0)
         # Along a thin edge, the gaps would take more room than the tiles.
         axis = max((1, 0, 2), key=lambda each: min(sizes[each], 32))
@@ -107,7 +107,7 @@ class EncodedSample(Tiles):
         is_mixed = sizes.max(axis=1) < MOST_OF_A_TILE * sizes.sum(axis=1)
         return winner.firmness >= USUAL.separation and bool(is_mixed.all())
 
-    def on_scales(self, scales: tuple[GreyScale, ...]) -> "EncodedSample":
+    def on_scales(self, scales: tuple[GreyScale, ...]) -> EncodedSample:
         codes = np.empty_like(self.codes)
         for old, new, source, target in zip(self.scales, scales, self.codes, codes, strict=True):
             table = (old.decode(np.arange(old.levels + 1)) - new.low) / new.step + 1.5
@@ -128,7 +128,7 @@ class Sample(Tiles):
         )
         return self.assembled(values), self.assembled(valid)
 
-    def under(self, scan: Scan) -> "Sample":
+    def under(self, scan: Scan) -> Sample:
         """The same tiles, with the mask that has been fitted to `scan` since."""
         assert scan.mask
         patches = [
@@ -137,7 +137,7 @@ class Sample(Tiles):
         ]
         return replace(self, patches=patches)
 
-    def topped_up(self, runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box]) -> "Sample":
+    def topped_up(self, runner: Runner, scan: Scan, seed: int, wanted: Sequence[Box]) -> Sample:
         """This sample, unless the subject fills so little of it that its tiles must be sought."""
         sample, seen = self, self._valid_values(scan)
         is_sparse = seen.shape[1] < TILES * TILE_VOXELS / thinness(scan.image.shape) / 4
@@ -234,7 +234,7 @@ class _Lottery:
 
     tickets: list[tuple[float, Triple]]
 
-    def __add__(self, other: "_Lottery") -> "_Lottery":
+    def __add__(self, other: _Lottery) -> _Lottery:
         return _Lottery(sorted(self.tickets + other.tickets)[:TILES])
 
 

@@ -28,7 +28,7 @@ class Marked:
 
     tickets: dict[float, list[tuple[float, Triple]]]
 
-    def __add__(self, other: "Marked") -> "Marked":
+    def __add__(self, other: Marked) -> Marked:
         values = sorted(self.tickets | other.tickets)
         check_values(np.array(values))
         both = {v: self.tickets.get(v, []) + other.tickets.get(v, []) for v in values}

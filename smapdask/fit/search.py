@@ -43,7 +43,7 @@ class Search:
     is_only_noisy = False
     _labelled: tuple[Candidate | None, np.ndarray] = None, np.empty(0)
 
-    def __init__(self, runner: Runner, greys: Greys, finer: "Search | None" = None) -> None:
+    def __init__(self, runner: Runner, greys: Greys, finer: Search | None = None) -> None:
         self.runner, self.greys, self.finer = runner, greys, finer
         self.regions = Regions(greys)
         self.judge, self.proposed = Judge(self.regions), list[np.ndarray]()

@@ -58,7 +58,7 @@ def listed(output: Path) -> Checksums:
     try:
         stored = json.loads((folder_of(output) / CHECKSUMS).read_bytes())
         is_newer, files = stored["version"] > VERSION, dict(stored["files"])
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError:
         return {}
     if is_newer:
         raise InputError(f"{output} needs a newer smapdask")
@@ -84,5 +84,5 @@ def _stored_checksum(path: str) -> str:
     try:
         with place(path).open("rb") as file:
             return checksum_of(iter(lambda: file.read(PIECE_BYTES), b""))
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+    except FileNotFoundError, NotADirectoryError, IsADirectoryError:
         return ""

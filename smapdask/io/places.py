@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import islice
 from os import PathLike
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, cast
@@ -58,10 +57,8 @@ def resolved(path: Path) -> Path:
 
 def concurrently(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     """`map`, for calls that wait on storage."""
-    remaining = iter(items)
     with ThreadPoolExecutor(REQUESTS) as pool:
-        while batch := list(islice(remaining, BATCH)):
-            yield from pool.map(function, batch)
+        yield from pool.map(function, items, buffersize=BATCH)
 
 
 class Stored(NamedTuple):

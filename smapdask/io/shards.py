@@ -72,7 +72,7 @@ class Written:
         if len(shard.chunks) == shard.expected:
             self.store(path, *self.waiting.pop(path).pieces())
 
-    def add(self, other: "Written") -> None:
+    def add(self, other: Written) -> None:
         self.files |= other.files
         for path, part in other.waiting.items():
             self.add_to_shard(path, part)

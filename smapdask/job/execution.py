@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from smapdask.cluster.connection import connect
 from smapdask.cluster.crew import enlisted
@@ -40,11 +39,9 @@ from smapdask.runtime.runner import Runner
 from smapdask.runtime.scratch import Scratch
 from smapdask.volume import Volume
 
-Value = TypeVar("Value")
-
 
 @dataclass(frozen=True)
-class Work(Generic[Value]):
+class Work[Value]:
     """A job, as far as running it is concerned.
 
     Attributes:
@@ -92,7 +89,7 @@ def execute(request: Request, output: Path | None, progress: Progress) -> Result
     return outputs.reopened(result, output.absolute()) if output else result
 
 
-def perform(work: Work[Value], output: Path | None, progress: Progress) -> Value:
+def perform[Value](work: Work[Value], output: Path | None, progress: Progress) -> Value:
     """What `work.run` returns. The files that it wrote have moved to `output` by then."""
     options = work.options
     scratch = resolved(place(options.scratch)) if options.scratch else None
@@ -118,7 +115,7 @@ def perform(work: Work[Value], output: Path | None, progress: Progress) -> Value
     return value
 
 
-def _without_output(work: Work[Value], scratch: Path, progress: Progress) -> Value:
+def _without_output[Value](work: Work[Value], scratch: Path, progress: Progress) -> Value:
     runner, options = Runner(progress=progress), work.options
     with connect(options.scheduler, options.cluster, progress) as client, ExitStack() as stack:
         plan = None if client else _plan(work, runner)
@@ -133,7 +130,7 @@ def _without_output(work: Work[Value], scratch: Path, progress: Progress) -> Val
         return work.run(_planned(work, runner, plan, folder / "scratch"), folder / "result")
 
 
-def _resuming(work: Work[Value], runner: Runner, workspace: Workspace) -> Value:
+def _resuming[Value](work: Work[Value], runner: Runner, workspace: Workspace) -> Value:
     try:
         try:
             return _build(work, runner, workspace)
@@ -146,7 +143,9 @@ def _resuming(work: Work[Value], runner: Runner, workspace: Workspace) -> Value:
     return _build(work, runner, workspace)
 
 
-def _build(work: Work[Value], runner: Runner, space: Workspace, is_mending: bool = False) -> Value:
+def _build[Value](
+    work: Work[Value], runner: Runner, space: Workspace, is_mending: bool = False
+) -> Value:
     plan, checkpoint = _plan(work, runner), Checkpoint(space.checkpoint, space.output, is_mending)
     if not space.checkpoint.exists():
         _check_space(plan, space.scratch)
@@ -165,12 +164,12 @@ def _build(work: Work[Value], runner: Runner, space: Workspace, is_mending: bool
     return value
 
 
-def _plan(work: Work[Value], runner: Runner, task_bytes: int | None = None) -> Plan:
+def _plan[Value](work: Work[Value], runner: Runner, task_bytes: int | None = None) -> Plan:
     threads = worker_threads(runner.crew, work.options.workers)
     return work.plan(threads, runner.crew and runner.crew.thread_bytes, task_bytes)
 
 
-def _planned(work: Work[Value], runner: Runner, plan: Plan, scratch: Path | None) -> Runner:
+def _planned[Value](work: Work[Value], runner: Runner, plan: Plan, scratch: Path | None) -> Runner:
     return replace(
         runner,
         workers=plan.threads,

@@ -46,7 +46,7 @@ class MeasureRequest:
     segmented: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, labels: Any, asked: MeasureOptions, options: Options) -> "MeasureRequest":
+    def open(cls, labels: Any, asked: MeasureOptions, options: Options) -> MeasureRequest:
         segmented = labels.summary() if isinstance(labels, Result) else {}
         labels = (labels.path or labels.volume) if segmented else labels
         source = str(labels) if is_path(labels) else InMemory("an array")

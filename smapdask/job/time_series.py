@@ -88,7 +88,9 @@ def _run(at: RequestAt, times: int, first: Request, runner: Runner, folder: Path
         moved = time - 1 in points and points[time - 1].summary["findings"].get(FOLLOWED)
         earlier = Move(np.array(moved["gain"]), np.array(moved["offset"])) if moved else None
         request, waiting = replace(at(time, model), earlier=earlier), list[Volume]()
-        job = Job(runner, request, partial(_create_waiting, runner, request, waiting))
+        job = Job(
+            runner.with_nothing_held(), request, partial(_create_waiting, runner, request, waiting)
+        )
         result = job.run(with_rare_planes=False)
         result = replace(result, recipe=recipe)
         model, points[time] = model or result.model, _point(time, result, time in pictured)
@@ -118,7 +120,7 @@ def _fitting_point(at: RequestAt, times: int, first: Request, runner: Runner) ->
         return 0
 
     def standing(time: int) -> tuple[int, int]:
-        steered = fit_model(runner.on_threads(), at(time, None))
+        steered = fit_model(runner.on_threads().with_nothing_held(), at(time, None))
         shares = class_shares(*steered.model_and_sample)
         return int(np.count_nonzero(shares)), -len(steered.learned.notes.warnings)
 

@@ -44,13 +44,13 @@ class Evidence(NamedTuple):
     codes: np.ndarray = NO_CODES
 
     @classmethod
-    def from_field(cls, costs: np.ndarray) -> "Evidence":
+    def from_field(cls, costs: np.ndarray) -> Evidence:
         """Wrap contiguous costs of shape (classes, z, y, x)."""
         classes, depth, height, width = costs.shape
         return cls((depth, height, width), costs.reshape(classes, -1))
 
     @classmethod
-    def from_bytes(cls, stored: np.ndarray) -> "Evidence":
+    def from_bytes(cls, stored: np.ndarray) -> Evidence:
         """For a field that went through `as_bytes`."""
         costs = np.empty(stored.shape, np.int16)
         _from_roots(plain(stored).reshape(-1), costs.reshape(-1))
@@ -59,7 +59,7 @@ class Evidence(NamedTuple):
     @classmethod
     def from_codes(
         cls, codes: np.ndarray, levels: int, costs_of: Callable[[np.ndarray], np.ndarray]
-    ) -> "Evidence":
+    ) -> Evidence:
         """For contiguous grey codes (c, z, y, x), given the costs of any codes (c, n)."""
         channels, depth, height, width = codes.shape
         if channels > 1 or codes.size <= levels:

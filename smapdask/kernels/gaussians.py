@@ -21,7 +21,7 @@ class Components(NamedTuple):
     whitening: np.ndarray  # (J, d, d), lower triangular
 
     @classmethod
-    def of(cls, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> "Components":
+    def of(cls, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> Components:
         whitening = np.linalg.inv(np.linalg.cholesky(covariances))
         log_scales = np.log(weights) + np.log(whitening.diagonal(0, 1, 2)).sum(axis=1)
         log_scales -= means.shape[1] * math.log(2 * math.pi) / 2

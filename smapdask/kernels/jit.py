@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -15,7 +15,6 @@ from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 from platformdirs import user_cache_path
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -33,7 +32,7 @@ def cache_folder() -> Path | None:
     return folder if os.access(folder, os.W_OK) else None
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile on first use, GIL-free and cached on disk.
 
     No fastmath: it rounds vector and scalar lanes differently, so labels would depend on chunks.
@@ -49,12 +48,12 @@ def kernel(function: Function, **options: Any) -> Function:
         config.CACHE_DIR = theirs
 
 
-def bare_kernel(function: Function) -> Function:
+def bare_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """One that allocates nothing, so that its many views of rows need no reference counts."""
     return kernel(function, _nrt=False)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that allocates nothing, and whose constant arguments fold away.
 
     A `helper` would be compiled anew for each constant that it is given.
@@ -62,7 +61,7 @@ def inlined(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, _nrt=False, **OPTIONS)(function))
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A piece of a kernel: compiled into its callers, and not callable from Python."""
     options: Any = OPTIONS | {"no_cpython_wrapper": True}
     return cast(Function, numba.njit(**options)(function))

@@ -27,7 +27,7 @@ class Lattice(NamedTuple):
     shape: Triple
 
     @classmethod
-    def unfilled(cls, shape: Triple) -> "Lattice":
+    def unfilled(cls, shape: Triple) -> Lattice:
         """For a kernel that writes every row inside the border, from end to end."""
         depth, height, width = shape
         sizes = depth + 2, height + 2, max(width + 2, LANES) | 1
@@ -38,13 +38,13 @@ class Lattice(NamedTuple):
         return cls(padded, shape)
 
     @classmethod
-    def empty(cls, shape: Triple) -> "Lattice":
+    def empty(cls, shape: Triple) -> Lattice:
         lattice = cls.unfilled(shape)
         lattice.padded[:] = 0
         return lattice
 
     @classmethod
-    def of(cls, labels: np.ndarray) -> "Lattice":
+    def of(cls, labels: np.ndarray) -> Lattice:
         lattice = cls.empty(triple(labels.shape))
         lattice.labels[:] = labels
         return lattice
@@ -57,7 +57,7 @@ class Lattice(NamedTuple):
         factors: Triple,
         origin: Triple,
         shape: Triple,
-    ) -> "Lattice":
+    ) -> Lattice:
         """Each site, border included, holds its parent's label, or 0 if that is not given."""
         lattice = cls.unfilled(shape)
         z, y, x = (

@@ -24,7 +24,7 @@ class Measurements:
     slabs: Patchwork
     pictures: Patchwork
 
-    def __add__(self, other: "Measurements") -> "Measurements":
+    def __add__(self, other: Measurements) -> Measurements:
         return Measurements(
             self.crossings + other.crossings,
             self.slabs + other.slabs,

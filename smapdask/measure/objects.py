@@ -33,7 +33,7 @@ class Describer:
     area: float
 
     @classmethod
-    def of(cls, level: Level, origin: Spacing) -> "Describer":
+    def of(cls, level: Level, origin: Spacing) -> Describer:
         return cls(level, origin, surface_unit(level))
 
     def columns(self, rows: np.ndarray, first_number: int) -> dict[str, np.ndarray]:

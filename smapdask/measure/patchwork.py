@@ -17,7 +17,7 @@ class Piece(NamedTuple):
     def stop(self) -> np.ndarray:
         return np.add(self.start, self.values.shape)
 
-    def joined(self, other: "Piece") -> "Piece":
+    def joined(self, other: Piece) -> Piece:
         """The sum of both, in the box around them."""
         start = np.minimum(self.start, other.start)
         values = np.zeros(np.maximum(self.stop, other.stop) - start, self.values.dtype)
@@ -32,12 +32,12 @@ class Patchwork:
 
     pieces: dict[Hashable, Piece]
 
-    def __add__(self, other: "Patchwork") -> "Patchwork":
+    def __add__(self, other: Patchwork) -> Patchwork:
         shared = self.pieces.keys() & other.pieces.keys()
         joined = {key: self.pieces[key].joined(other.pieces[key]) for key in shared}
         return Patchwork(self.pieces | other.pieces | joined)
 
-    def __iadd__(self, other: "Patchwork") -> "Patchwork":
+    def __iadd__(self, other: Patchwork) -> Patchwork:
         """In place where a piece has room, since a flaw's sums can take many megabytes."""
         for key, piece in other.pieces.items():
             own = self.pieces.get(key)

@@ -40,7 +40,7 @@ class Census:
     lowest: int
     highest: int
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         return Census(
             self.voxels + other.voxels,
             self.valid + other.valid,

@@ -39,7 +39,7 @@ class Sorted(NamedTuple):
     pages: np.ndarray
 
     @classmethod
-    def write(cls, shelf: Shelf, name: str, parts: Iterator[np.ndarray]) -> "Sorted":
+    def write(cls, shelf: Shelf, name: str, parts: Iterator[np.ndarray]) -> Sorted:
         with shelf.writing(name) as pages:
             index = [entry for rows in parts for entry in _paged(pages, rows)]
         return cls(name, np.array(index, np.int64).reshape(-1, 2))

@@ -46,7 +46,7 @@ class Boxes:
     moments: list[Moments]
     counts: list[tuple[Triple, np.ndarray]]
 
-    def __add__(self, other: "Boxes") -> "Boxes":
+    def __add__(self, other: Boxes) -> Boxes:
         pairs = zip(self.moments, other.moments, strict=True)
         return Boxes(
             [triple(map(sum, zip(*pair, strict=True))) for pair in pairs],

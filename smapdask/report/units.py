@@ -24,7 +24,7 @@ class Units(NamedTuple):
     dimensions: int
 
     @classmethod
-    def of(cls, level: Level, unit: str | None) -> "Units":
+    def of(cls, level: Level, unit: str | None) -> Units:
         unnamed = "voxel" if set(level.spacing) == {1} else "unit"
         return cls(unit or unnamed, len(spanned_axes(level)))
 

@@ -16,10 +16,10 @@ class Gaussians(NamedTuple):
     means: np.ndarray  # (k, d)
     covariances: np.ndarray  # (k, d, d)
 
-    def pick(self, indices: list[int] | np.ndarray) -> "Gaussians":
+    def pick(self, indices: list[int] | np.ndarray) -> Gaussians:
         return Gaussians(self.means[indices], self.covariances[indices])
 
-    def joined(self, other: "Gaussians") -> "Gaussians":
+    def joined(self, other: Gaussians) -> Gaussians:
         return Gaussians(*map(np.concatenate, zip(self, other, strict=True)))
 
     @property
@@ -46,16 +46,16 @@ class Belief(NamedTuple):
     scatters: np.ndarray  # (k, d, d), psi = 2 b
 
     @classmethod
-    def prior(cls, channels: int, strength: float, a: float, b: float) -> "Belief":
+    def prior(cls, channels: int, strength: float, a: float, b: float) -> Belief:
         freedom, scatter = 2 * a + channels - 1, 2 * b * np.eye(channels)
         return cls(
             np.full((1, channels), 0.5), np.array([strength]), np.array([freedom]), scatter[None]
         )
 
-    def pick(self, indices: list[int]) -> "Belief":
+    def pick(self, indices: list[int]) -> Belief:
         return Belief(*(part[indices] for part in self))
 
-    def given(self, moments: np.ndarray) -> "Belief":
+    def given(self, moments: np.ndarray) -> Belief:
         strengths = self.strengths + moments[:, 0, 0]
         weighted = self.strengths[:, None] * self.centres
         sums = weighted + moments[:, 0, 1:]

@@ -36,7 +36,7 @@ class Census:
     edges: int
     labels: SiteValues
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: Census) -> Census:
         return Census(
             self.moments + other.moments, self.edges + other.edges, self.labels + other.labels
         )
@@ -50,7 +50,7 @@ class Allocation:
     edges: int
     log_proposals: np.ndarray
 
-    def __add__(self, other: "Allocation") -> "Allocation":
+    def __add__(self, other: Allocation) -> Allocation:
         return Allocation(
             self.moments + other.moments,
             self.edges + other.edges,
@@ -183,7 +183,7 @@ class Survey:
     degrees: np.ndarray
     probes: SiteValues
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: Survey) -> Survey:
         return Survey(self.degrees + other.degrees, self.probes + other.probes)
 
 

@@ -36,7 +36,7 @@ class Scaling:
     rounding: np.ndarray
 
     @classmethod
-    def of(cls, scales: Sequence[GreyScale], middle_codes: np.ndarray) -> "Scaling":
+    def of(cls, scales: Sequence[GreyScale], middle_codes: np.ndarray) -> Scaling:
         slopes = np.array([scale.step / scale.span for scale in scales])
         rounding = np.array([(2 * scale.least_spread / scale.span) ** 2 / 12 for scale in scales])
         return cls(tuple(scales), 0.5 - slopes * middle_codes, slopes, rounding)

@@ -69,7 +69,7 @@ class Done:
     files: dict[Triple, Checksums] = field(default_factory=dict)
     total: Any = None
 
-    def add(self, other: "Done") -> None:
+    def add(self, other: Done) -> None:
         """Groups that were made a second time are counted once."""
         if self.total is None:
             self.total = other.total
@@ -121,7 +121,7 @@ class BlockJob:
     def reads_dask(self) -> bool:
         return any(read.volume.is_dask for read in self.reads)
 
-    def split(self) -> tuple["BlockJob", list[Read]]:
+    def split(self) -> tuple[BlockJob, list[Read]]:
         """The reads that a graph is to supply, and this job without their data.
 
         Those at hand need no graph for their halos. The first read stays, to give it a shape.

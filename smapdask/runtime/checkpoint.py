@@ -13,15 +13,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from smapdask.errors import Damaged, LostWork
 from smapdask.io.checksums import Checksums, checksum_of, mismatches
 from smapdask.io.places import write_whole
 from smapdask.runtime.blocks import Done
 from smapdask.runtime.grid import Grid
-
-Value = TypeVar("Value")
 
 SAVE_SECONDS = 0.5
 MOST_SAVING_SHARE = 0.01  # of the time, on slow storage
@@ -72,7 +70,7 @@ class Checkpoint:
         self.steps += 1
         return str(self.steps)
 
-    def remembered(self, compute: Callable[[], Value]) -> Value:
+    def remembered[Value](self, compute: Callable[[], Value]) -> Value:
         name = self.next_name()
         stored = self._load(name)
         if stored is None:

@@ -21,11 +21,11 @@ SAMPLE_SITES = 3_000_000  # with the gaps between its tiles
 DEEP_BLOCK = 64
 
 
-def input_bytes(scan: "Scan") -> int:
+def input_bytes(scan: Scan) -> int:
     return sum(read.volume.voxel_bytes for read in scan.reads())
 
 
-def encoding_bytes(scan: "Scan") -> int:
+def encoding_bytes(scan: Scan) -> int:
     """To turn a block of input into grey codes."""
     image, corrections = scan.image, scan.corrections
     size, is_direct = image.dtype.itemsize, image.dtype in (np.uint8, np.uint16, np.float32)
@@ -37,7 +37,7 @@ def encoding_bytes(scan: "Scan") -> int:
     return input_bytes(scan) + 2 * image.channels + converting + flags + cleaning
 
 
-def labelling_bytes(scan: "Scan", classes: int, with_probabilities: bool) -> float:
+def labelling_bytes(scan: Scan, classes: int, with_probabilities: bool) -> float:
     """For the finest level, from its input to its stored labels."""
     channels, depth = scan.image.channels, scan.image.shape[0]
     fields = 4 * classes + 8 if channels > 1 else 0
@@ -56,7 +56,7 @@ def chain_bytes(channels: int, classes: int) -> int:
     return 44 + 8 * channels + max(4 * classes, 8)
 
 
-def calibration_total(scan: "Scan", classes: int) -> int:
+def calibration_total(scan: Scan, classes: int) -> int:
     """For the whole sample, however large the volume."""
     image = scan.image
     sites = min(1.2 * math.prod(image.shape) * thinness(image.shape), SAMPLE_SITES)

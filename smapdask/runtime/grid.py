@@ -31,7 +31,7 @@ class Grid:
     thinnest: int = 1
 
     @classmethod
-    def of_cubes(cls, shape: Triple, voxels: int, thinnest: int) -> "Grid":
+    def of_cubes(cls, shape: Triple, voxels: int, thinnest: int) -> Grid:
         """Blocks of about `voxels`, whose edges are powers of two."""
         thinnest = max(thinnest, THINNEST_BLOCK)
         shortest = 1 << (thinnest - 1).bit_length()

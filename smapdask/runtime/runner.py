@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +21,6 @@ from smapdask.runtime.progress import Progress
 from smapdask.runtime.scratch import Scratch
 from smapdask.runtime.window import windows_of
 from smapdask.volume import Volume
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 BLOCK_VOXELS = 256**3
 SMALLEST_BLOCK_VOXELS = 64**3  # below this a task costs more than it computes
@@ -58,10 +55,14 @@ class Runner:
     held: Held = field(default_factory=Held)
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
-    def on_threads(self) -> "Runner":
+    def on_threads(self) -> Runner:
         """For data that only this process can reach."""
         workers = min(self.workers, worker_threads(None, None))
         return replace(self, crew=None, workers=workers, held=Held() if self.crew else self.held)
+
+    def with_nothing_held(self) -> Runner:
+        """For one of several scans. What it holds is freed with it."""
+        return replace(self, held=Held(self.held.room))
 
     def grid(
         self, shape: Triple, thinnest: int = 1, voxel_bytes: float = 4, voxels: int = BLOCK_VOXELS
@@ -133,7 +134,9 @@ class Runner:
                         self._on_threads(job, wanted, room * self.workers, gather)
         return tally.done.total
 
-    def map(self, function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
+    def map[Item, Value](
+        self, function: Callable[[Item], Value], items: Sequence[Item]
+    ) -> list[Value]:
         """Small jobs that need no halo."""
         if self.crew:
             client, resources = self.crew.client, self.crew.resources
@@ -141,7 +144,7 @@ class Runner:
         with ThreadPoolExecutor(self.workers) as pool:
             return list(pool.map(function, items))
 
-    def look(
+    def look[Value](
         self,
         function: Callable[..., Value],
         volumes: Sequence[Volume],
@@ -174,7 +177,7 @@ class Runner:
                 window.compute(partial(get, pool=pool), gather)
 
 
-def _looked(
+def _looked[Value](
     function: Callable[..., Value],
     volumes: Sequence[Volume],
     job: tuple[Box, Any, list[list[Patch]]],

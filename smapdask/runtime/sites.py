@@ -19,11 +19,11 @@ class SiteValues:
     @classmethod
     def pick(
         cls, block: np.ndarray, origin: Triple, sites: np.ndarray, whole: Triple
-    ) -> "SiteValues":
+    ) -> SiteValues:
         z, y, x = sites - np.array(origin)[:, None]
         return cls((sites[0] * whole[1] + sites[1]) * whole[2] + sites[2], block[:, z, y, x])
 
-    def __add__(self, other: "SiteValues") -> "SiteValues":
+    def __add__(self, other: SiteValues) -> SiteValues:
         return SiteValues(
             np.append(self.positions, other.positions), np.hstack([self.values, other.values])
         )

@@ -34,7 +34,7 @@ THINNEST_LAYER = 3  # slices; nothing real is thinner, and yet so flat as to fil
 MOST_THIN = 0.2  # of all slices; more are a laminate
 
 
-def find_blanks(runner: Runner, scan: Scan, sample: "Sample") -> tuple[Blanks, np.ndarray]:
+def find_blanks(runner: Runner, scan: Scan, sample: Sample) -> tuple[Blanks, np.ndarray]:
     """With the local means (z, place) that it looked at, if any."""
     image = scan.image
     top, bottom = (0, 0) if image.data_bar else _bars(runner, scan)
@@ -96,7 +96,7 @@ def _spills(
     return False
 
 
-def _columns(sample: "Sample", rows: range, depth: int) -> list[Cells]:
+def _columns(sample: Sample, rows: range, depth: int) -> list[Cells]:
     """Through the tiles that vary most, since those are in the specimen."""
     spreads = [_spread(tile[0].values[0]) for tile in sample.patches]
     sections = dict.fromkeys(

@@ -22,7 +22,7 @@ LEAST_SCATTERED = 2e-4  # the share of a slice; noise leaves less
 
 
 def may_hold_a_specimen(
-    runner: Runner, scan: Scan, sample: "EncodedSample", zero: np.ndarray
+    runner: Runner, scan: Scan, sample: EncodedSample, zero: np.ndarray
 ) -> bool:
     (_, top, _), (depth, bottom, width) = scan.pictured
     shown, slices = np.delete(np.arange(depth), list(scan.corrections.blanks.slices)), []

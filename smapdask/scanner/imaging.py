@@ -49,7 +49,7 @@ class Scanner(NamedTuple):
     def sigmas(self) -> np.ndarray:
         return np.where(self.blur > 0, np.interp(self.blur, _VARIANCES, _SIGMAS), 0)
 
-    def unbiased(self, simulated_with: "Scanner", recovered: "Scanner") -> "Scanner":
+    def unbiased(self, simulated_with: Scanner, recovered: Scanner) -> Scanner:
         """Labels follow the noise, so a fit finds too little blur. Remove the bias that the same
         fit had on a simulated scan (indirect inference).
         """

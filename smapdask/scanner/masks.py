@@ -50,12 +50,12 @@ class MaskKind(NamedTuple):
     `find` gives None if the scan needs no mask.
     """
 
-    find: Callable[[Runner, Scan, "EncodedSample", Options], Found | None]
+    find: Callable[[Runner, Scan, EncodedSample, Options], Found | None]
     wording: dict[str, tuple[str, str]]
 
 
 def find_outline(
-    runner: Runner, scan: Scan, sample: "EncodedSample", options: Options
+    runner: Runner, scan: Scan, sample: EncodedSample, options: Options
 ) -> Found | None:
     if not may_hold_a_specimen(runner, scan, sample, _zero(sample)):
         return None
@@ -81,7 +81,7 @@ def find_outline(
     return Found(Volume(outline, "zyx"), findings)
 
 
-def find_cylinder(runner: Runner, scan: Scan, sample: "EncodedSample", options: Options) -> Found:
+def find_cylinder(runner: Runner, scan: Scan, sample: EncodedSample, options: Options) -> Found:
     """The user vouches for a core, so anything round will do if no specimen is certain."""
     seen, specimen = locate(runner, scan, _zero(sample))
     core = specimen and fit_cylinder(specimen.depths > 0, seen)
@@ -102,7 +102,7 @@ def find_cylinder(runner: Runner, scan: Scan, sample: "EncodedSample", options: 
     )
 
 
-def _zero(sample: "EncodedSample") -> np.ndarray:
+def _zero(sample: EncodedSample) -> np.ndarray:
     return np.array([scale.low for scale in sample.scales])
 
 

@@ -30,7 +30,7 @@ class Outline:
     is_at_hand = True
 
     @classmethod
-    def of(cls, shape: Triple, cells: Cells, depths: np.ndarray, margin: float) -> "Outline":
+    def of(cls, shape: Triple, cells: Cells, depths: np.ndarray, margin: float) -> Outline:
         roots = np.sign(depths - margin) * np.sqrt(np.abs(depths - margin))
         unit = float(np.abs(roots).max()) / 127
         return cls(shape, cells, np.rint(roots / unit).astype(np.int8), unit, margin)

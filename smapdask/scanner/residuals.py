@@ -50,7 +50,7 @@ class Plateaus(NamedTuple):
             nearest.reshape(means.shape[1:]), np.greater(level.closeness, LEAST_CLOSENESS)
         )
 
-    def refitted(self, codes: np.ndarray, means: np.ndarray, labels: np.ndarray) -> "Plateaus":
+    def refitted(self, codes: np.ndarray, means: np.ndarray, labels: np.ndarray) -> Plateaus:
         """To the voxels with `labels`. A class without any keeps its centre."""
         sites = np.flatnonzero(labels != 0)
         sites = sites[:: len(sites) // 200_000 | 1]

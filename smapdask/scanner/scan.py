@@ -72,7 +72,7 @@ class Scan:
         blanks, (depth, height, width) = self.corrections.blanks, self.image.shape
         return Box((0, blanks.top, 0), (depth, height - blanks.bottom - self.image.data_bar, width))
 
-    def encoder(self, scales: tuple[GreyScale, ...] = ()) -> "Encoder":
+    def encoder(self, scales: tuple[GreyScale, ...] = ()) -> Encoder:
         flags = self.mask is not None, self.scribbles is not None
         return Encoder(scales, self.corrections, self.image.shape, *flags)
 

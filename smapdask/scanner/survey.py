@@ -29,7 +29,7 @@ class Cells:
     strides: Triple
 
     @classmethod
-    def over(cls, box: Box, level: Level, most: int) -> "Cells":
+    def over(cls, box: Box, level: Level, most: int) -> Cells:
         """At `most` so many cells, as near to cubes as the voxels allow."""
         strides, edge = UNSCALED, 1
         while math.prod(shrunk(box.shape, strides)) > most:

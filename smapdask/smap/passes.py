@@ -41,7 +41,7 @@ class Summary:
     transitions: TransitionCounts
     classes: ClassStatistics | None
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: Summary) -> Summary:
         classes = self.classes and other.classes and self.classes + other.classes
         return Summary(self.transitions + other.transitions, classes)
 

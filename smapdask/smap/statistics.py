@@ -41,7 +41,7 @@ class ClassStatistics:
     measurements: Measurements | None = None
     strangers: Strangers = field(default_factory=Strangers)
 
-    def __add__(self, other: "ClassStatistics") -> "ClassStatistics":
+    def __add__(self, other: ClassStatistics) -> ClassStatistics:
         return ClassStatistics(
             self.histograms + other.histograms,
             self.joint + other.joint,

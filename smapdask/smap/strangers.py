@@ -23,7 +23,7 @@ class Strangers:
 
     tiles: tuple[Triple, ...] = ()
 
-    def __add__(self, other: "Strangers") -> "Strangers":
+    def __add__(self, other: Strangers) -> Strangers:
         return _drawn(np.reshape([*self.tiles, *other.tiles], (-1, 3))) if other.tiles else self
 
     def boxes(self, shape: Triple) -> list[Box]:

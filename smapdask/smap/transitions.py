@@ -39,7 +39,7 @@ class TransitionCounts:
 
     moments: np.ndarray = field(default_factory=lambda: np.zeros((4, 4), int))
 
-    def __add__(self, other: "TransitionCounts") -> "TransitionCounts":
+    def __add__(self, other: TransitionCounts) -> TransitionCounts:
         return TransitionCounts(self.moments + other.moments)
 
 

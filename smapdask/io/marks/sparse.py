@@ -27,7 +27,7 @@ class SparseMarks(LazyArray):
         self.runs = runs[np.argsort(runs[:, 0], kind="stable")].astype(np.int32)
 
     @classmethod
-    def ranked(cls, shape: Triple, runs: np.ndarray, names: tuple[str, ...] = ()) -> "SparseMarks":
+    def ranked(cls, shape: Triple, runs: np.ndarray, names: tuple[str, ...] = ()) -> SparseMarks:
         """From runs whose marks are any distinct numbers."""
         values, ranks = np.unique(runs[:, 4], return_inverse=True)
         check_values(values)
@@ -35,7 +35,7 @@ class SparseMarks(LazyArray):
         marks.values = tuple(values.tolist())
         return marks
 
-    def within(self, box: Box) -> "SparseMarks":
+    def within(self, box: Box) -> SparseMarks:
         (front, top, left), (back, bottom, right) = box
         runs = self.runs[slice(*self.runs[:, 0].searchsorted([front, back]))]
         _, y, first, end, _ = runs.T

@@ -31,13 +31,13 @@ class Appearance:
     @classmethod
     def of_rgb(
         cls, dtype: np.dtype, planes: Iterable[np.ndarray], channel: int | None
-    ) -> "Appearance":
+    ) -> Appearance:
         """From a few planes spread over a stack. Whoever chooses a `channel` has all three."""
         is_grey = channel is None and all(map(_is_grey, planes))
         return cls(dtype, 1 if is_grey else 3, is_grey)
 
     @classmethod
-    def of_palette(cls, dtype: np.dtype, colours: np.ndarray) -> "Appearance":
+    def of_palette(cls, dtype: np.dtype, colours: np.ndarray) -> Appearance:
         if dtype == np.uint8 and colours.max() > 255:
             colours = colours >> 8
         if (colours == colours[0]).all(axis=0).mean() >= GREY_PALETTE_SHARE:

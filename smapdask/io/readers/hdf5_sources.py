@@ -159,7 +159,7 @@ def _slabs(selection: Any, shape: tuple[int, ...]) -> Iterator[Slab]:
         corners = selection.get_select_hyper_blocklist()
         regular = [(low.tolist(), ones, ones, (high - low + 1).tolist()) for low, high in corners]
     for parts in regular:
-        along_axes = itertools.starmap(_clipped, zip(*parts, shape, strict=True))
+        along_axes = map(_clipped, *parts, shape, strict=True)
         for runs in itertools.product(*along_axes):
             yield Slab(*zip(*runs, strict=True))
 

@@ -22,7 +22,7 @@ class Cursor:
     given: int = 0
     decoder: Any = None
 
-    def copy(self) -> "Cursor":
+    def copy(self) -> Cursor:
         return replace(self, decoder=self.decoder and self.decoder.copy())
 
     def pull(self, file: IO[bytes], most: int) -> bytes:

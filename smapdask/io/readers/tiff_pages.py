@@ -104,7 +104,7 @@ class PlainPixels(NamedTuple):
     dtype: np.dtype
 
     @classmethod
-    def of(cls, page: Any) -> "PlainPixels":
+    def of(cls, page: Any) -> PlainPixels:
         key = page.keyframe
         return cls(
             page.dataoffsets[0], key.shaped[2:], key.dtype.newbyteorder(page.parent.byteorder)
