@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import zarr
 from distributed import Client
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numcodecs import Blosc, Zlib, Zstd
 from scipy import ndimage
@@ -60,6 +60,14 @@ def times_decoded(runner, volume):
     return len(Counted.decoded) / len(set(Counted.decoded))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def long_windows():
+    """Blocks as small as these would not be worth their graph."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("smapdask.runtime.window.GRAPH_BYTES", 1)
+        yield
+
+
 def room_for(blocks):
     return int(1.5 * blocks * GRID.most_voxels(0))
 
@@ -76,6 +84,24 @@ def test_plain_rows_stream_through(threads):
     volume = Volume(Counted((1, 1, VALUES.shape[2])), "zyx")
     assert times_decoded(Runner(threads, window_bytes=1 << 30), volume) < (1 + 2 * HALO / EDGE) ** 2
     assert Counted.most < 0.25 * VALUES.size
+
+
+def eroded_sums(core, *patches):
+    return [], sum(eroded_sum(core, patch)[1] for patch in patches)
+
+
+@settings(max_examples=15)
+@given(
+    st.lists(
+        st.sampled_from([(1, 1, VALUES.shape[2]), (EDGE,) * 3, (40, 7, 20)]), min_size=1, max_size=2
+    ),
+    st.integers(1, 3),
+    st.integers(1, 30),
+)
+def test_any_inputs_in_any_room(chunks, threads, room):
+    reads = [Read(Volume(Counted(each), "zyx"), HALO) for each in chunks]
+    runner = Runner(threads, window_bytes=room_for(room))
+    assert runner.map_blocks(None, eroded_sums, GRID, reads) == EXPECTED * len(reads)
 
 
 @pytest.fixture

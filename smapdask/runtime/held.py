@@ -4,7 +4,7 @@ A tile of the sample costs a whole stored chunk, so a fit may decode half of a s
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from smapdask.geometry import Box, triple
 from smapdask.io.chunk_files import parts_of
-from smapdask.io.lazy import LazyArray
+from smapdask.io.lazy import LazyArray, sizes_of
 from smapdask.runtime.blocks import BlockJob, Patch
 from smapdask.volume import Volume
 
@@ -25,33 +25,46 @@ class Held:
     """Boxes of whole chunks, each with its `Patch`, or on a cluster with the future of that."""
 
     room: int = 0
-    _pieces: dict[Volume, dict[Box, Any]] = field(default_factory=dict)
-
-    def of(self, volume: Volume) -> dict[Box, Any]:
-        return self._pieces.get(volume, {})
+    _cells: dict[Volume, dict[tuple[int, ...], dict[Box, Any]]] = field(default_factory=dict)
 
     def meeting(self, volume: Volume, box: Box) -> list[Any]:
-        return [piece for place, piece in self.of(volume).items() if place.shared_with(box)]
-
-    def claim(self, volume: Volume, boxes: Iterable[Box]) -> list[Box]:
-        """Room for what reading the `boxes` would decode anew. The caller fills it in `of`."""
-        if volume.is_at_hand or volume.is_in_rows or volume.is_dask:
+        if not (cells := self._cells.get(volume)):
             return []
-        pieces, unit, claimed = self._pieces.setdefault(volume, {}), np.array(volume.read_unit), []
-        edges = triple(-(-PIECE_EDGE // unit) * unit)
-        for start, stop in boxes:
-            stop = triple(np.minimum(-(-np.array(stop) // unit) * unit, volume.shape))
-            decoded = Box(triple(start // unit * unit), stop)
-            if min(_bytes(volume, decoded), self.room) < LEAST_BYTES:
+        near = (cells.get(cell, {}) for cell, _ in _in_cells(volume, box))
+        return [piece for own in near for place, piece in own.items() if place.shared_with(box)]
+
+    def add(
+        self, volume: Volume, boxes: Iterable[Box], read: Callable[[list[Box]], Sequence[Any]]
+    ) -> None:
+        """`read` what the `boxes` would decode anew, as far as there is room."""
+        if volume.is_at_hand or volume.is_in_rows or volume.is_dask:
+            return
+        cells, claimed = self._cells.setdefault(volume, {}), {}
+        for box in boxes:
+            if (
+                min(_bytes(volume, decoded := _in_whole_chunks(volume, box)), self.room)
+                < LEAST_BYTES
+            ):
                 continue
-            for part in parts_of(decoded.slices(), edges):
-                first = np.add(decoded.start, [span.start for span in part.in_box])
-                place = Box.at(triple(first), [span.stop - span.start for span in part.in_box])
-                for new in _uncovered(place, pieces):
+            for cell, place in _in_cells(volume, decoded):
+                for new in _uncovered(place, own := cells.setdefault(cell, {})):
                     if (size := _bytes(volume, new)) <= self.room:
-                        self.room, pieces[new] = self.room - size, None
-                        claimed.append(new)
-        return claimed
+                        self.room, own[new], claimed[new] = self.room - size, None, own
+        for place, piece in zip(claimed, read(list(claimed)) if claimed else (), strict=True):
+            claimed[place][place] = piece
+
+
+def _in_whole_chunks(volume: Volume, box: Box) -> Box:
+    unit = np.array(volume.read_unit)
+    stop = np.minimum(-(-np.array(box.stop) // unit) * unit, volume.shape)
+    return Box(triple(box.start // unit * unit), triple(stop))
+
+
+def _in_cells(volume: Volume, box: Box) -> Iterator[tuple[tuple[int, ...], Box]]:
+    edges = triple(-(-PIECE_EDGE // unit) * unit for unit in volume.read_unit)
+    for part in parts_of(box.slices(), edges):
+        start = np.add(box.start, [span.start for span in part.in_box])
+        yield part.cell, Box.at(triple(start), sizes_of(part.in_box))
 
 
 def read_patch(volume: Volume, box: Box, patches: Sequence[Patch] = ()) -> Patch:

@@ -102,7 +102,7 @@ class Runner:
         """
         job, checkpoint = BlockJob(function, grid, reads, writes), self.checkpoint
         if not self.crew:
-            job = with_patches(job, (list(self.held.of(read.volume).values()) for read in reads))
+            job = with_patches(job, (self.held.meeting(each, each.whole) for each, *_ in reads))
         progress = self.progress if description else Progress()
         with checkpoint.tally(grid) as tally:
             damaged, missing = np.zeros(job.group_counts, bool), np.ones(job.group_counts, bool)
@@ -161,12 +161,10 @@ class Runner:
 
     def hold(self, volume: Volume, boxes: Sequence[Box]) -> None:
         """Read what they need and keep it, as far as there is room."""
-        places, read = self.held.claim(volume, boxes), partial(read_patch, volume)
-        if places and self.crew:
-            patches = self.crew.client.map(read, places, pure=False, resources=self.crew.resources)
-        else:
-            patches = self.map(read, places) if places else []
-        self.held.of(volume).update(zip(places, patches, strict=True))
+        start: Any = self.map
+        if self.crew:
+            start = partial(self.crew.client.map, pure=False, resources=self.crew.resources)
+        self.held.add(volume, boxes, partial(start, partial(read_patch, volume)))
 
     def _on_threads(self, job: BlockJob, wanted: np.ndarray, room: int, gather: Gatherer) -> None:
         from dask.threaded import get

@@ -15,7 +15,8 @@ from smapdask.runtime.blocks import BlockJob, Gatherer, Read
 from smapdask.runtime.grid import in_layers, windows
 from smapdask.volume import Volume
 
-MOST_BLOCKS = 1024  # the graph itself takes memory
+MOST_BLOCKS = 1024
+GRAPH_BYTES, GRAPH_SHARE = 100_000, 0.1  # for each block, and of the room for input
 READ = "read"
 Place = tuple[int, ...]  # of a chunk in a graph: (0, z, y, x)
 
@@ -134,7 +135,8 @@ def windows_of(
     else:
         widest = (room - ahead) // (group[1] * group[2])
         is_long = widest > 3 and any(read.halo for read in job.reads)
-    most = max(MOST_BLOCKS, 8 * threads) if is_long else min(room, max(MOST_BLOCKS, 8 * threads))
+    longer = max(GRAPH_SHARE * job.block_bytes / GRAPH_BYTES, 1) if is_long else 1
+    most = min(int(room * longer), max(MOST_BLOCKS, 8 * threads))
     for part in windows(groups, max(most // math.prod(group), 1), in_rows, widest * is_long):
         for box in windows(job.blocks_of(part), most, in_rows):
             if blocks := job.wanted_blocks(wanted, box):
