@@ -9,7 +9,7 @@ import numpy as np
 from smapdask.geometry import Box, Triple, triple
 from smapdask.kernels import boundary as rows
 from smapdask.kernels import boundary_planes
-from smapdask.kernels.boundary import CENTRE, CERTAIN, GAP, GREY, WIDEST_GAP
+from smapdask.kernels.activation import CENTRE, CERTAIN, GAP, GREY, WIDEST_GAP
 from smapdask.kernels.boundary_planes import COST, HIGHEST_COST, NO_CHANCES
 from smapdask.kernels.costs import NAT, Evidence
 from smapdask.kernels.jit import plain

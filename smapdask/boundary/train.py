@@ -12,7 +12,7 @@ from smapdask.boundary.regression import fit_softmax
 from smapdask.geometry import Box, Level
 from smapdask.kernels import boundary as kernels
 from smapdask.kernels import boundary_planes
-from smapdask.kernels.boundary import CERTAIN, GAP, GREY
+from smapdask.kernels.activation import CERTAIN, GAP, GREY
 from smapdask.kernels.boundary_planes import COST
 from smapdask.kernels.lanes import LANES
 from smapdask.kernels.stencil import LENGTHS, OFFSETS, SIZES, add_orbits

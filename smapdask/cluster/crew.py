@@ -51,7 +51,11 @@ class Crew:
 
     def threads(self) -> int:
         """On a cluster that `connect` started, jobs that are still in the queue count too."""
-        return max(sum(threads for _, threads, _, _ in self.members.values()), self._planned)
+        return max(self.present(), self._planned)
+
+    def present(self) -> int:
+        """The threads that have joined. Without any, a task must still wait for the next."""
+        return max(sum(threads for _, threads, _, _ in self.members.values()), 1)
 
     def look(self) -> None:
         with suppress(Exception):  # a lost scheduler fails the run's own calls

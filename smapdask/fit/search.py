@@ -26,7 +26,7 @@ POWERS = (1, 0.3)  # of the histogram: Otsu's own cuts, and ones that heed rare 
 LENIENT, STRICT = Standard(0.22, 3.4), Standard(0.33, 4.0)
 # A count that is given is evidence too. Its labels cost less, and its classes need not be phases.
 GIVEN, DOUBTFUL_SHARE = Standard(0.2, USUAL.separation), 0.2
-FIRM_SEPARATION = 5.0  # with less, the sample is tried at half its resolution too
+SETTLED_SEPARATION = 5.0  # with less, the sample is tried at half its resolution too
 CLEARER = 1.25
 FEWEST_BINNED_VOXELS = 8000
 MERGE = "a merge"
@@ -74,7 +74,7 @@ class Search:
         richer = (each for each in self.candidates if self.common_classes(each) > common)
         return (
             best.count > 1
-            and best.firmness >= FIRM_SEPARATION
+            and best.firmness >= SETTLED_SEPARATION
             and not any(each.holds_phases() and each.score() > best.score() for each in richer)
         )
 
@@ -236,5 +236,5 @@ def search_classes(runner: Runner, greys: Greys, finer: Search | None = None) ->
     more = coarser.common_classes() - search.common_classes()
     is_vague = not own.borders or own.firmness < min(STRICT.separation, found.firmness / CLEARER)
     is_clear = found.count > 1 and found.firmness >= STRICT.separation
-    search.is_only_noisy = more == 0 and found.count > 1 and found.firmness >= FIRM_SEPARATION
+    search.is_only_noisy = more == 0 and found.count > 1 and found.firmness >= SETTLED_SEPARATION
     return coarser if is_clear and more >= (not is_vague) else search

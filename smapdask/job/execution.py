@@ -170,6 +170,7 @@ def _plan[Value](work: Work[Value], runner: Runner, task_bytes: int | None = Non
 
 
 def _planned[Value](work: Work[Value], runner: Runner, plan: Plan, scratch: Path | None) -> Runner:
+    present = runner.crew.present() / plan.threads if runner.crew else 1
     return replace(
         runner,
         workers=plan.threads,
@@ -178,7 +179,7 @@ def _planned[Value](work: Work[Value], runner: Runner, plan: Plan, scratch: Path
         task_bytes=plan.task_bytes,
         window_bytes=plan.window_bytes,
         holds_scan=plan.holds_scan,
-        held=Held(plan.held_bytes),
+        held=Held(int(plan.held_bytes * min(present, 1))),
     )
 
 

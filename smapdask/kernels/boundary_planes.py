@@ -6,7 +6,8 @@ and the steps between neighbours in the flat `labels`.
 
 import numpy as np
 
-from smapdask.kernels.boundary import GAP, WIDEST_GAP, reach_of, row_start, start, step
+from smapdask.kernels.activation import GAP, WIDEST_GAP
+from smapdask.kernels.boundary import reach_of, row_start, start, step
 from smapdask.kernels.costs import NAT, load_costs
 from smapdask.kernels.jit import bare_kernel, inlined
 from smapdask.kernels.lanes import (

@@ -9,7 +9,7 @@ import numpy as np
 
 from smapdask.geometry import Box, Level, Triple
 from smapdask.kernels.blur import blurred, gaussian_weights
-from smapdask.kernels.plateaus import likeness_along_circles
+from smapdask.kernels.cell_sums import likeness_along_circles
 from smapdask.scanner.cells import Cells
 from smapdask.scanner.tables import Estimator, Residuals, local
 

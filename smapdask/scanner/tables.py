@@ -8,8 +8,8 @@ import numpy as np
 
 from smapdask.geometry import Box, triple
 from smapdask.kernels.blur import blurred, gaussian_weights
+from smapdask.kernels.cell_sums import add_cell_sums
 from smapdask.kernels.jit import plain
-from smapdask.kernels.plateaus import add_cell_sums
 from smapdask.scanner.cells import Cells
 
 Widths = tuple[float, float, float]

@@ -8,7 +8,7 @@ from scipy.special import chdtri
 
 from smapdask.geometry import Box, Triple
 from smapdask.kernels.gaussians import log_terms
-from smapdask.kernels.grey import class_histograms
+from smapdask.kernels.histograms import class_histograms
 from smapdask.kernels.jit import plain
 from smapdask.kernels.lattice import Lattice
 from smapdask.measure.label_counts import Measurements

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from smapdask.geometry import Box, Triple, triple
-from smapdask.kernels.grey import rows_holding
+from smapdask.kernels.histograms import rows_holding
 from smapdask.model import Model
 from smapdask.runtime.tiles import tile_box, tile_shape
 
