@@ -94,13 +94,17 @@ class Theta:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """The weights of one step of the boundary stage; `kernels.boundary` has its equation."""
+    """The weights of one step of the boundary stage; `kernels.boundary` has its equation.
+
+    If it `settles`, later steps keep the voxels that it is certain of.
+    """
 
     class_stencil: np.ndarray  # W, (4, 4, 4) or (2, 2, 2)
     grey_stencils: np.ndarray  # V, and U for more than two classes, each (3, 3, 3) or (2, 2, 2)
     carry: float
     trust: float
     biases: np.ndarray  # (K,)
+    settles: bool = False
 
     @property
     def reach(self) -> int:
@@ -224,6 +228,9 @@ class Model:
         own = {k: v for k, v in asdict(self).items() if v or k not in SINCE_VERSION_2}
         if self.boundary and not self.boundary.fringe:
             del own["boundary"]["fringe"]
+        for step in own["boundary"]["steps"] if self.boundary else ():
+            if not step["settles"]:
+                del step["settles"]
         stored = {"format": FORMAT, "version": 1 + any(k in own for k in SINCE_VERSION_2), **own}
         return json.dumps(stored, indent=1, default=np.ndarray.tolist) + "\n"
 
@@ -253,7 +260,7 @@ class Model:
                 raise ValueError(f"{key} must be a list")
         boundary, names = stored["boundary"], stored["names"]
         if boundary is not None:
-            steps = tuple(_record(Step, step, "boundary.steps") for step in boundary["steps"])
+            steps = tuple(map(_step, boundary["steps"]))
             boundary = _record(Boundary, {"fringe": 0, **boundary}, "boundary", steps=steps)
         if not (names is None or (type(names) is list and all(type(n) is str for n in names))):
             raise ValueError("names must be a list of words")
@@ -325,6 +332,11 @@ class Model:
             ]
             if not all(agreed):
                 raise ValueError("the boundary stage's sizes do not agree")
+
+
+def _step(stored: Any) -> Step:
+    step = _record(Step, stored, "boundary.steps", settles=False)
+    return replace(step, settles=stored.get("settles") is True)
 
 
 def _record(kind: Any, stored: dict[str, Any], key: str, **given: Any) -> Any:

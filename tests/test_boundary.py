@@ -12,6 +12,7 @@ from scipy.special import softmax
 import smapdask
 from smapdask.boundary.apply import Planes, refine_block
 from smapdask.boundary.regression import fit_softmax
+from smapdask.boundary.train import Trainer
 from smapdask.geometry import Box
 from smapdask.kernels.blur import blurred, gaussian_weights
 from smapdask.kernels.costs import NAT, Evidence
@@ -20,7 +21,7 @@ from smapdask.kernels.stencil import SIZES
 from smapdask.model import Boundary, GreyScale, Step
 
 import phantoms
-from helpers import labels_of
+from helpers import easy_scan, labels_of
 
 shapes = st.tuples(*[st.integers(1, 12)] * 3)
 seeds = st.integers(0, 2**32)
@@ -55,7 +56,7 @@ def plain_stage(boundary, greys, costs, labels):
         scores += np.tensordot(boundary.loadings, by_channel, 1) + step.carry * gaps
         scores += step.biases[:, None, None, None] - step.trust * costs / NAT
         gaps = np.where(certain, gaps, np.maximum(scores - scores.max(axis=0), -9))
-        certain = (gaps > -9).sum(axis=0) == 1
+        certain = certain | (step.settles & ((gaps > -9).sum(axis=0) == 1))
     return softmax(gaps, axis=0) * valid
 
 
@@ -75,8 +76,22 @@ def test_the_stage_in_several_bands(classes):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("width", [20, 300])
-def test_certain_voxels_are_kept_and_the_rest_decided(classes, width):
-    check_stage((9, 30, width), classes, 1, 3, 2, share_in_doubt=0.01)
+@pytest.mark.parametrize("settles", [False, True])
+def test_certain_voxels_are_kept_only_if_a_step_settles(classes, width, settles):
+    check_stage((9, 30, width), classes, 1, 3, 2, share_in_doubt=0.01, settles=settles)
+
+
+def test_only_a_step_whose_certain_voxels_are_right_settles(monkeypatch):
+    image = easy_scan((40, 64, 64), noise=12)[0]
+    assert smapdask.fit(image, 2).boundary.steps[0].settles
+    fit_step = Trainer._fit_step
+
+    def cocksure(trainer, wanted, index, *rest):
+        step = fit_step(trainer, wanted, index, *rest)
+        return step if index else replace(step, biases=step.biases + np.array([0, 30]))
+
+    monkeypatch.setattr(Trainer, "_fit_step", cocksure)
+    assert not smapdask.fit(image, 2).boundary.steps[0].settles
 
 
 def random_stencil(random, spread, reach):
@@ -84,7 +99,7 @@ def random_stencil(random, spread, reach):
     return random.normal(0, spread, lengths.shape) * (lengths <= SIZES[reach])
 
 
-def check_stage(shape, classes, channels, steps, seed, share_in_doubt=1):
+def check_stage(shape, classes, channels, steps, seed, share_in_doubt=1, settles=False):
     random = np.random.default_rng(seed)
     labels = random.integers(0, classes + 1, shape, np.uint8)
     codes = random.integers(1, 200, (channels, *shape), np.uint16) * (labels != 0)
@@ -105,7 +120,10 @@ def check_stage(shape, classes, channels, steps, seed, share_in_doubt=1):
         losers = np.arange(classes)[:, None, None, None] != random.integers(classes, size=shape)
         is_sure = (random.random(shape) > share_in_doubt) & (labels != 0)
         costs = np.where(is_sure, 1 + 12 * NAT * losers, costs).astype(np.int16)
-        weights[:2] = replace(weights[0], trust=1.8), replace(weights[1], trust=-1)
+        weights[:2] = (
+            replace(weights[0], trust=1.8, settles=settles),
+            replace(weights[1], trust=-0.2),
+        )
     centres, loadings = random.normal(size=(2, classes, channels))
     one = np.ones(channels)
     boundary = Boundary(
@@ -143,6 +161,15 @@ def test_regression_recovers_known_weights():
     truth = (features @ w + random.gumbel(size=(3, 20000))).argmax(axis=0)
     found = fit_softmax(features[1:] - features[0], truth, np.ones(20000, np.float32), 0 * w, 0 * w)
     assert found == pytest.approx(w, abs=0.1)
+
+
+def test_regression_leaves_weights_that_give_a_rare_class_no_chance():
+    random = np.random.default_rng(0)
+    features = np.ones((1, 30000, 2), np.float32)
+    features[..., 0] = random.normal(0, 20, 30000)
+    truth = np.uint8(features[0] @ [0.1, -6] + random.logistic(size=30000) > 0)
+    found = fit_softmax(features, truth, np.ones(30000, "f"), np.zeros(2), np.array([-0.5, -60]))
+    assert found == pytest.approx([0.1, -6], rel=0.1)
 
 
 def calibration_error(probabilities, truth):

@@ -69,6 +69,7 @@ class Planes:
         terms *= 65536 * GAP / coarseness
         loadings *= 65536 * GAP / coarseness
         terms[rows.FLOOR : rows.STEP_REACH + 1] = -WIDEST_GAP / coarseness, coarseness, step.reach
+        terms[rows.SETTLES] = step.settles
         # Each product rounds down, by half a unit on average. A tie goes to the lower class.
         weights[rows.BIASES, : self.rivals] = biases * GAP / coarseness + 1 + self.greys / 2
         return doubled(weights.clip(-32767, 32767))

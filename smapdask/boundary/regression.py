@@ -7,6 +7,8 @@ from smapdask.kernels.contrasts import doubtful_contrasts
 RIDGE = 0.3
 MOST_STEPS = 20
 TOLERANCE = 2e-3
+# Where rare classes have no chance left there is no curvature, and a step is far too long.
+HALVINGS, SHORT = 24, 0.1
 CURVATURE_ROWS = 20_000  # it only steers the steps, so a part of the sites will do
 
 
@@ -41,14 +43,15 @@ def fit_softmax(
         errors = (chances - is_true)[1:] * weights
         gradient = errors.reshape(-1) @ rows + RIDGE * (w - prior)
         direction = np.linalg.solve(_curvature(features, chances, weights), gradient)
-        for length in 0.5 ** np.arange(12):
+        for length in 0.5 ** np.arange(HALVINGS):
             new_loss, new_chances = evaluate(w - length * direction)
             if new_loss <= loss:
                 break
         else:
             break
         w, chances, gain, loss = w - length * direction, new_chances, loss - new_loss, new_loss
-        if gain < TOLERANCE * loss:
+        # A step that had to be cut short gains little even far from the best weights.
+        if gain < TOLERANCE * loss and (length > SHORT or gain < TOLERANCE**2 * loss):
             break
     return w
 

@@ -84,6 +84,11 @@ class Trainer:
                 self.labels, self.doubts, gaps[:] = before
                 self.states, self.spare = self.spare, self.states
                 continue
+            # On a scan with rare classes, a step may be certain of what the next one mends.
+            if self._certain_errors() > min(
+                LEAST_GAIN * self.errors, LEAST_OF_SMALLEST * sizes.min()
+            ):
+                step, self.doubts = replace(step, settles=False), before[1]
             steps.append(step)
             if not (errors := self.errors):
                 break
@@ -121,6 +126,12 @@ class Trainer:
         self._in_parts(write, np.arange(0, buffers.depth, 2))
         self.errors = int(np.count_nonzero(self.labels != self.plain_truth))
 
+    def _certain_errors(self) -> int:
+        wrong = np.flatnonzero(self.labels != self.plain_truth)
+        z, y, x = np.unravel_index(wrong, self.labels.shape)
+        vectors, lanes = np.divmod(y * self.buffers.pitch + x, LANES)
+        return len(wrong) - int((self.doubts[z, vectors] >> lanes & 1).sum())
+
     def _fit_step(
         self, wanted: int, index: int, starts: Starts, random: np.random.Generator
     ) -> Step:
@@ -146,6 +157,7 @@ class Trainer:
             float(carry),
             float(trust),
             np.append(0, biases),
+            settles=True,
         )
 
     def _spread_sites(self, count: float, random: np.random.Generator) -> np.ndarray:

@@ -46,12 +46,13 @@ def _activate_two(
     scores: Address,
     wanted: np.ndarray,
     limits: tuple[Lanes, Lanes],
+    settles: np.int64,
     doubts: np.ndarray,
     gaps: Address,
     state: Address,
 ) -> None:
     """p(2) - p(1) is tanh(gap / 2), for which 1 - (1 - |gap| / 7.1)^4 stands."""
-    floor, coarseness = limits
+    (floor, coarseness), sure = limits, filled(WIDEST_GAP + 1 - settles)  # no gap is wider
     for n in range(wanted.size):
         i = wanted[n]
         doubt, gap = doubts[_vector(i)], least(most(load(scores, i), floor), 0 - floor) * coarseness
@@ -60,7 +61,7 @@ def _activate_two(
         sign, size = gap >> 15, most(gap, 0 - gap)
         chance = ((squared(squared(least(size, 1820) * -36 - 1)) ^ -1) >> 4) & (CERTAIN - 1)
         store(state, i, (chance ^ sign) - sign)
-        doubts[_vector(i)] = doubt & bits(below(size, WIDEST_GAP))
+        doubts[_vector(i)] = doubt & bits(below(size, sure))
 
 
 @inlined
@@ -142,8 +143,7 @@ def _take_chances(
 def activate(
     scores: Address,
     wanted: np.ndarray,
-    floor: np.int64,
-    coarseness: np.int64,
+    terms: tuple[np.int64, ...],
     centres: np.ndarray,
     doubts: np.ndarray,
     data: np.ndarray,
@@ -153,16 +153,17 @@ def activate(
 ) -> None:
     """For the `wanted` vectors of a strip of one plane that starts at site `first`.
 
-    `scores` are in units of `coarseness` / GAP. The voxels in doubt get new gaps and a new state,
-    and may then be certain.
+    `terms` are the lowest gap, its unit in those of GAP, and whether certain voxels are settled.
+    The `scores` are in that unit. The voxels in doubt get new gaps and a new state.
     """
+    floor, coarseness, settles = terms
     limits, rivals = (filled(floor), filled(coarseness)), centres.shape[1] - 1
     if rivals == 1:
         _activate_two(
-            scores, wanted, limits, doubts, onwards(data, first), onwards(states[1], first)
+            scores, wanted, limits, settles, doubts, onwards(data, first), onwards(states[1], first)
         )
         return
     _take_gaps(scores, wanted, limits, doubts, data[:rivals], first, spare)
     _take_chances(scores, wanted, centres, doubts, states, first, spare)
-    for n in range(wanted.size):
+    for n in range(wanted.size if settles else 0):
         doubts[_vector(wanted[n])] &= bits(below(load(spare, OPEN + wanted[n]), -1))

@@ -7,8 +7,8 @@ p is the last step's probability, m the grey value that it predicts, and gap its
 best. Only differences between classes matter, so each field is that of one of the K - 1 rivals
 less that of class 1. With two classes m says no more than p, and is left out.
 
-A voxel is certain once a step leaves all other classes WIDEST_GAP behind, and later steps keep it
-as it is. So vectors that hold only certain voxels, or no data, cost next to nothing.
+A voxel is certain once a step that SETTLES leaves all other classes WIDEST_GAP behind. Later steps
+keep it as it is, so vectors that hold only certain voxels, or no data, cost next to nothing.
 
 A plane of `data` holds the gaps, the costs, then y for each channel. A plane of a state holds p,
 then m for each channel. All are 0 where there is no data. `doubts` has a row for each plane of
@@ -34,7 +34,7 @@ from smapdask.kernels.stencil import COLUMN, COLUMNS, REACH, STRIP, apply_stenci
 
 # Rows of a step's weights. After them comes a row of loadings for each y, and for each m.
 W, V, U, TERMS, BIASES, LOADINGS = range(6)
-CLASS_FACTOR, CARRY, TRUST, FLOOR, COARSENESS, STEP_REACH = range(6)  # the TERMS
+CLASS_FACTOR, CARRY, TRUST, FLOOR, COARSENESS, STEP_REACH, SETTLES = range(7)  # the TERMS
 # The work space has two lists of vectors, the columns, then two strips for each stencil's sums.
 LIST = 2 * STRIP // LANES
 FIRST_SUMS = 2 * LIST + COLUMNS * COLUMN
@@ -65,8 +65,8 @@ def start(
     """Plane z's first state from its gaps. Every voxel with data is in doubt."""
     gaps, own, rivals = data[z % len(doubts)], doubts[z % len(doubts)], centres.shape[1] - 1
     states, scores = (ring[-1], ring[z % (len(ring) - 1)]), onwards(work, FIRST_SUMS)
-    floor, coarseness = np.int64(-WIDEST_GAP), np.int64(1)  # constants would compile it anew
-    every, present = work[:LIST], work[LIST : 2 * LIST].view(np.uint32)
+    terms = np.int64(-WIDEST_GAP), np.int64(1), np.int64(0)  # constants would compile it anew
+    every = work[:LIST]
     for vector in range(0, own.size, STRIP // LANES):
         first, strip = row_start(pitch, 0) + vector * LANES, own[vector : vector + STRIP // LANES]
         for n in range(strip.size):
@@ -75,9 +75,9 @@ def start(
                 gap = load(gaps, k * gaps.shape[1] + first + n * LANES)
                 store(scores, 2 * k * STRIP + n * LANES, gap)
                 seen |= bits(unequal(gap, 0))
-            strip[n] = present[n] = seen
+            strip[n] = seen
         wanted, spare = every[: strip.size], onwards(work, 2 * LIST)
-        activate(scores, wanted, floor, coarseness, centres, present, gaps, states, first, spare)
+        activate(scores, wanted, terms, centres, strip, gaps, states, first, spare)
 
 
 @inlined
@@ -152,7 +152,11 @@ def step(
     channels, rivals, greys = len(centres), centres.shape[1] - 1, len(weights) - LOADINGS
     sites, reach, z, slots = data.shape[2], reach_of(weights), planes[0], len(doubts)
     columns, sums = onwards(work, 2 * LIST), onwards(work, FIRST_SUMS)
-    floor, coarseness = weights[TERMS, FLOOR] >> 16, weights[TERMS, COARSENESS] >> 16
+    terms = (
+        weights[TERMS, FLOOR] >> 16,
+        weights[TERMS, COARSENESS] >> 16,
+        weights[TERMS, SETTLES] >> 16,
+    )
     in_ring, in_data = places_around(ring, z, depth), places_around(data, z, depth)
     pair = z % slots, (planes[1] - 1) % slots
     rings = (ring[z % (len(ring) - 1)], ring[(z + 1) % (len(ring) - 1)])
@@ -177,6 +181,4 @@ def step(
             if wanted.size < count:
                 _keep(*states, first, count)
             _score(weights, rivals, wanted, own, first, scores)
-            activate(
-                scores, wanted, floor, coarseness, centres, both[n], own, states, first, columns
-            )
+            activate(scores, wanted, terms, centres, both[n], own, states, first, columns)
