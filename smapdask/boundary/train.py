@@ -124,13 +124,14 @@ class Trainer:
                     )
 
         self._in_parts(write, np.arange(0, buffers.depth, 2))
-        self.errors = int(np.count_nonzero(self.labels != self.plain_truth))
+        self.wrong = np.flatnonzero(self.labels != self.plain_truth)
+        self.errors = len(self.wrong)
 
     def _certain_errors(self) -> int:
-        wrong = np.flatnonzero(self.labels != self.plain_truth)
-        z, y, x = np.unravel_index(wrong, self.labels.shape)
+        rows, x = np.divmod(self.wrong.astype(np.int32), np.int32(self.buffers.width))
+        z, y = np.divmod(rows, np.int32(self.buffers.height))
         vectors, lanes = np.divmod(y * self.buffers.pitch + x, LANES)
-        return len(wrong) - int((self.doubts[z, vectors] >> lanes & 1).sum())
+        return self.errors - int((self.doubts[z, vectors] >> lanes & 1).sum())
 
     def _fit_step(
         self, wanted: int, index: int, starts: Starts, random: np.random.Generator

@@ -1,8 +1,10 @@
 """Fits a model on the sample, so that the first pass over the volume is usually the last."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,13 +65,18 @@ def calibrate(runner: Runner, sample: EncodedSample, start: Start, options: Opti
     # The boundary stage's first step does all that a sweep would.
     is_noisy = np.sort(model.class_distances, axis=1)[:, 1].min() < NOISY
     start = start._replace(model=replace(model, sweeps=1) if is_noisy else _shallow(model))
+    runner = runner.on_threads()
+    begin = partial(SelfCalibration, runner, sample, kept_apart=start.kept_apart, seed=options.seed)
     if start.labels is None:
         labels, model = _first_labels(sample, start, refit=True)
-    else:
-        labels, model = start.labels, _first_labels(sample, start, refit=False)[1]
-    calibration = SelfCalibration(
-        runner.on_threads(), sample, model, labels, start.kept_apart, options.seed
-    )
+        calibration = begin(model, labels)
+    else:  # then only the thetas are new, and the scanner needs none
+        jobs: list[Callable[[], Any]] = [
+            partial(_first_labels, sample, start, refit=False),
+            partial(begin, start.model, start.labels),
+        ]
+        (_, model), calibration = runner.map(operator.call, jobs)
+        calibration.model = model
     calibration.remove_shells()
     calibration.refit_mixtures(start.components)
     smap = partial(smap_labels, level)

@@ -18,6 +18,7 @@ class Greys:
     values: np.ndarray
     valid: np.ndarray
     level: Level
+    threads: int = 1
     _shares: dict[float, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -43,7 +44,7 @@ class Greys:
         weights = [gaussian_weights(sigma * closeness) for closeness in self.level.closeness]
         if sigma not in self._shares:
             self._shares[sigma] = blur_shares(self.valid, weights)
-        means = blurred(values, weights)
+        means = blurred(values, weights, self.threads)
         means *= self._shares[sigma]
         return means
 

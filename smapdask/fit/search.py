@@ -1,6 +1,7 @@
 """Proposes candidates for the classes of a sample, and lets them compete under one judge."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -222,7 +223,7 @@ class Search:
 
 def search_classes(runner: Runner, greys: Greys, finer: Search | None = None) -> Search:
     """At the resolution where the phases stand out best. Heavy noise or blur needs a lower one."""
-    search = Search(runner, greys, finer)
+    search = Search(runner, greys := replace(greys, threads=min(runner.workers, 4)), finer)
     search.grow()
     search.leap()
     greys.forget()

@@ -1,5 +1,7 @@
 """Separable filters on small float32 volumes, several times faster than SciPy's."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from smapdask.kernels.jit import bare_kernel, inlined, plain
@@ -15,19 +17,27 @@ def gaussian_weights(sigma: float, reach: float = 2.5) -> np.ndarray:
     return weights / weights.sum()
 
 
-def blurred(values: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
+def blurred(values: np.ndarray, weights: list[np.ndarray], threads: int = 1) -> np.ndarray:
     """Filter a volume with odd, symmetric `weights` along each axis. Beyond its edges are zeros.
 
     An axis of one voxel is left as it is.
     """
-    (_, height, width), result = values.shape, np.empty(values.shape, np.float32)
+    (depth, height, width), result = values.shape, np.empty(values.shape, np.float32)
     along_z, along_y, along_x = (
         (each[each.size // 2 :] if size > 1 else np.ones(1)).astype(np.float32)
         for each, size in zip(weights, values.shape, strict=True)
     )
-    pitch = width + along_x.size
-    work = np.zeros((3, (height + 2 * along_y.size) * pitch), np.float32)
-    _blur(plain(values, np.float32), along_z, along_y, along_x, pitch, work, result)
+    pitch, values = width + along_x.size, plain(values, np.float32)
+
+    def fill(first: int, stop: int) -> None:
+        work = np.zeros((3, (height + 2 * along_y.size) * pitch), np.float32)
+        _blur(values, along_z, along_y, along_x, pitch, first, stop, work, result)
+
+    cuts = [depth * part // threads for part in range(threads + 1)]
+    with ThreadPoolExecutor(threads) as pool:
+        others = pool.map(fill, cuts[1:-1], cuts[2:])
+        fill(*cuts[:2])
+        list(others)
     return result
 
 
@@ -83,12 +93,14 @@ def _blur(
     along_y: np.ndarray,
     along_x: np.ndarray,
     pitch: int,
+    front: int,
+    back: int,
     work: np.ndarray,
     result: np.ndarray,
 ) -> None:
     (depth, height, width), first = values.shape, along_y.size * pitch
     planes, targets = values.reshape((depth, -1)), result.reshape((depth, -1))
-    for z in range(depth):
+    for z in range(front, back):
         last = min(z + along_z.size, depth) - 1
         for start in range(0, height * width, STRIP):
             sums = targets[z, start : start + STRIP]
