@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
+from threading import Semaphore
 from typing import Any
 
 import numpy as np
@@ -169,10 +170,19 @@ class Runner:
     def _on_threads(self, job: BlockJob, wanted: np.ndarray, room: int, gather: Gatherer) -> None:
         from dask.threaded import get
 
+        # Reading plain rows is mostly waiting for the disk, so spare threads keep the cores busy.
+        spare = job.is_in_rows * math.ceil(self.workers / 4)
+        if spare:
+            job = replace(job, function=partial(_within, Semaphore(self.workers), job.function))
         # Leaving the pool waits for running tasks, so none writes after an error or Ctrl-C.
-        with ThreadPoolExecutor(self.workers) as pool:
+        with ThreadPoolExecutor(self.workers + spare) as pool:
             for window in windows_of(job, wanted, Box.whole(job.group_counts), room, self.workers):
                 window.compute(partial(get, pool=pool), gather)
+
+
+def _within(slots: Semaphore, function: BlockFunction, *arguments: Any) -> Any:
+    with slots:
+        return function(*arguments)
 
 
 def _looked[Value](

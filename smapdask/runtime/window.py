@@ -130,7 +130,7 @@ def windows_of(
         ahead, is_long = 0, False
     elif in_rows:
         is_long = row <= room and all(read.volume.is_in_rows for read in job.split()[1])
-        more_rows = min(room // row - 1, math.ceil(3 * (threads - 1) / row))
+        more_rows = min(room // row - 1, math.ceil(3 * (threads - 1) / row) + (threads > 1))
         ahead = 1 + row * more_rows if is_long else 0
     else:
         widest = (room - ahead) // (group[1] * group[2])
