@@ -2,8 +2,9 @@
 
 python benchmarks/command_load.py [WORKERS]
 
-The workers are threads of one other process. Each task carries the function of a real labelling
-pass, and gives back its summary, but computes nothing. A part that shares its faces is eight tasks.
+The workers are threads of a few other processes. Each task carries the function of a real
+labelling pass, and gives back its summary, but computes nothing. A part that shares its faces is
+eight tasks.
 """
 
 import copy
@@ -12,7 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +36,7 @@ from smapdask.volume import Volume
 import phantoms
 
 SIDE, EDGE = 10, 4  # parts, and voxels in each
+PER_PROCESS = 20  # more workers than this, linked to all the others, run out of file handles
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
 
@@ -66,24 +70,33 @@ def part_load(runner, function, halo, idle):
     return 1000 * (time.process_time() - begun - idle * (time.monotonic() - wall)) / len(grid)
 
 
+@contextmanager
+def workers_of(cluster, count):
+    worker = {"cls": "distributed.Worker", "opts": {"nthreads": 1, "memory_limit": 0, **LOOPBACK}}
+    line = [sys.executable, "-m", "distributed.cli.dask_spec", cluster.scheduler_address, "--spec"]
+    with ExitStack() as stack:
+        for names in batched(range(count), PER_PROCESS, strict=False):
+            spec = json.dumps(dict.fromkeys(names, worker))
+            process = subprocess.Popen([*line, spec], stderr=subprocess.DEVNULL)
+            stack.callback(stack.enter_context(process).kill)
+        yield
+
+
 def task_load(count, folder):
     function = partial(stand_in, *real_pass())
-    worker = {"cls": "distributed.Worker", "opts": {"nthreads": 1, "memory_limit": 0, **LOOPBACK}}
-    with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client:
-        line = [sys.executable, "-m", "distributed.cli.dask_spec", cluster.scheduler_address]
-        line += ["--spec", json.dumps(dict.fromkeys(range(count), worker))]
-        with subprocess.Popen(line, stderr=subprocess.DEVNULL) as workers:
-            try:
-                client.wait_for_workers(count)
-                with enlisted(client, [], [folder], Progress()) as crew:
-                    begun = time.process_time()
-                    time.sleep(5)
-                    idle = (time.process_time() - begun) / 5
-                    # As if there were a worker for each block, so that a block is a part.
-                    runner = Runner(SIDE**3, crew=crew, checkpoint=Checkpoint(folder))
-                    alone, sharing = (part_load(runner, function, halo, idle) for halo in (0, 1))
-            finally:
-                workers.kill()
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        Client(cluster) as client,
+        workers_of(cluster, count),
+    ):
+        client.wait_for_workers(count)
+        with enlisted(client, [], [folder], Progress()) as crew:
+            begun = time.process_time()
+            time.sleep(5)
+            idle = (time.process_time() - begun) / 5
+            # As if there were a worker for each block, so that a block is a part.
+            runner = Runner(SIDE**3, crew=crew, checkpoint=Checkpoint(folder))
+            alone, sharing = (part_load(runner, function, halo, idle) for halo in (0, 1))
     print(f"With {count} workers, a part costs the command and its scheduler {alone:.1f} ms,")
     print(f"or {sharing:.1f} ms if it shares its faces.")
     print(f"Each worker's heartbeat costs {1000 * idle / count:.2f} ms a second.")
