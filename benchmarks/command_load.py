@@ -114,5 +114,5 @@ def file_count(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        task_load(int(sys.argv[1]) if sys.argv[1:] else 40, Path(temporary, "checkpoint"))
+        task_load(int(sys.argv[1]) if sys.argv[1:] else 100, Path(temporary, "checkpoint"))
         file_count(Path(temporary, "labels"))
