@@ -41,10 +41,8 @@ class Held:
             return
         cells, claimed = self._cells.setdefault(volume, {}), {}
         for box in boxes:
-            if (
-                min(_bytes(volume, decoded := _in_whole_chunks(volume, box)), self.room)
-                < LEAST_BYTES
-            ):
+            decoded = _in_whole_chunks(volume, box)
+            if min(_bytes(volume, decoded), self.room) < LEAST_BYTES:
                 continue
             for cell, place in _in_cells(volume, decoded):
                 for new in _uncovered(place, own := cells.setdefault(cell, {})):

@@ -162,10 +162,14 @@ class Runner:
 
     def hold(self, volume: Volume, boxes: Sequence[Box]) -> None:
         """Read what they need and keep it, as far as there is room."""
-        start: Any = self.map
-        if self.crew:
-            start = partial(self.crew.client.map, pure=False, resources=self.crew.resources)
-        self.held.add(volume, boxes, partial(start, partial(read_patch, volume)))
+
+        def read_all(places: list[Box]) -> Sequence[Any]:
+            read = partial(read_patch, volume)
+            if self.crew:  # futures, so the patches stay on the workers
+                return self.crew.client.map(read, places, pure=False, resources=self.crew.resources)
+            return self.map(read, places)
+
+        self.held.add(volume, boxes, read_all)
 
     def _on_threads(self, job: BlockJob, wanted: np.ndarray, room: int, gather: Gatherer) -> None:
         from dask.threaded import get

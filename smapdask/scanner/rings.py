@@ -49,9 +49,8 @@ class Rings(NamedTuple):
         z, quadrants, radii = self.indices(box)
         places = quadrants * table.shape[3] + radii
         for cell in range(z[0], z[-1] + 1):
-            fields[0, z.searchsorted(cell) : z.searchsorted(cell + 1)] += table[0, cell].take(
-                places
-            )
+            first, stop = z.searchsorted([cell, cell + 1])
+            fields[0, first:stop] += table[0, cell].take(places)
 
     def along(self, axis: int) -> tuple[str, np.ndarray]:
         title, step = ("Radius", 1 / CELLS_A_VOXEL) if axis else ("z", self.slices)
